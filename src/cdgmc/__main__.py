@@ -1,0 +1,5 @@
+import sys
+
+from cdgmc.cli.main import main
+
+sys.exit(main())

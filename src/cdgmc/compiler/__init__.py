@@ -1,0 +1,1 @@
+"""Syntax trees to a plan, and a plan to a PyTorch module."""

@@ -1,0 +1,119 @@
+"""Exact algebra on linear atoms."""
+
+import math
+from collections.abc import Container, Iterable, Mapping
+from fractions import Fraction
+
+from cdgmc.compiler.limits import check_number
+from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Exact
+
+Terms = tuple[tuple[str, int], ...]
+
+_LARGEST_RESERVE = 10**300
+_FLOAT32_INTEGERS = 2**24
+
+
+def plain(value: Exact) -> Exact:
+    """Whole numbers as `int`, which is faster and prints shorter."""
+    return value.numerator if value.denominator == 1 else value
+
+
+def add_terms(*scaled: tuple[Exact, Iterable[tuple[str, Exact]]]) -> dict[str, Exact]:
+    """The sum of factor * terms, without the columns that cancel."""
+    total: dict[str, Exact] = {}
+    for factor, terms in scaled:
+        for name, value in terms:
+            total[name] = total.get(name, 0) + factor * value
+    return {name: value for name, value in total.items() if value}
+
+
+def opposite(terms: Terms) -> Terms:
+    return tuple((name, -value) for name, value in terms)
+
+
+def on_grid(terms: Iterable[tuple[str, Exact]], grids: Container[str]) -> bool:
+    return all(name in grids for name, _ in terms)
+
+
+def make_atom(
+    terms: Mapping[str, Exact], constant: Exact, relation: str, grids: Container[str]
+) -> Atom | bool:
+    """The canonical atom: coprime whole coefficients, and tightened if it reads only grids."""
+    if not terms:
+        if relation in EQUALITIES:
+            return constant == 0
+        return constant > 0 if relation in STRICT else constant >= 0
+    multiple = math.lcm(*(value.denominator for value in terms.values()))
+    whole = sorted((name, int(value * multiple)) for name, value in terms.items())
+    divisor = math.gcd(*(value for _, value in whole))
+    if relation in EQUALITIES and whole[0][1] < 0:
+        divisor = -divisor
+    reduced = tuple((name, value // divisor) for name, value in whole)
+    constant = plain(Fraction(constant * multiple, divisor))
+    check_number(constant.numerator, constant.denominator, *(value for _, value in reduced))
+    if not on_grid(reduced, grids):
+        return Atom(reduced, constant, "~=" if relation in EQUALITIES else relation)
+    if relation in EQUALITIES:
+        return constant.denominator == 1 and Atom(reduced, constant, "==")
+    tightened = math.ceil(constant) - 1 if relation in STRICT else math.floor(constant)
+    return Atom(reduced, tightened, ">=")
+
+
+def implies(first: Atom, second: Atom) -> bool:
+    """Whether `first` implies `second` by their constants alone, tolerances included."""
+    if second.relation in EQUALITIES:
+        return first[:3] == second[:3]
+    if first.relation in EQUALITIES:
+        return any(implies(half, second) for half in first.halves())
+    if first.terms != second.terms:
+        return False
+    if TOLERANCE_SIGN[first.relation] > TOLERANCE_SIGN[second.relation]:
+        return False
+    if first.constant != second.constant:
+        return first.constant < second.constant
+    return first.relation in STRICT or second.relation not in STRICT
+
+
+def excludes(first: Atom, second: Atom) -> bool:
+    """Whether two inequalities on opposite terms leave no real value between them."""
+    room = first.constant + second.constant
+    return room < 0 or (room == 0 and (first.relation in STRICT or second.relation in STRICT))
+
+
+def cancel(pivot: Atom, other: Atom, column: str, grids: Container[str]) -> Atom | bool:
+    """Eliminate `column` from `other`. `pivot` is an equality, or bounds the opposite side."""
+    in_pivot, in_other = pivot.coefficient(column), other.coefficient(column)
+    pivot_factor, other_factor = -in_other if in_pivot > 0 else in_other, abs(in_pivot)
+    terms = add_terms((pivot_factor, pivot.terms), (other_factor, other.terms))
+    constant = pivot_factor * pivot.constant + other_factor * other.constant
+    atom = make_atom(terms, constant, _joint_relation(pivot, other), grids)
+    if isinstance(atom, bool) or TOLERANCE_SIGN[atom.relation] > 0 or on_grid(atom.terms, grids):
+        return atom
+    rounds = column not in grids and not _is_a_float(pivot, grids) and not _is_a_float(other, grids)
+    shrink = Fraction(atom.terms[0][1], terms[atom.terms[0][0]])
+    reserve = sum(
+        abs(factor * shrink) * (Fraction(parent.reserve) + rounds * abs(parent.constant))
+        for factor, parent in ((pivot_factor, pivot), (other_factor, other))
+    )
+    depth = max(pivot.depth, other.depth) + rounds
+    return atom._replace(depth=depth, reserve=float(min(reserve, _LARGEST_RESERVE)))
+
+
+def _joint_relation(pivot: Atom, other: Atom) -> str:
+    if other.relation in EQUALITIES:
+        return "=="
+    relations = pivot.relation, other.relation
+    for strict in (">>", ">"):
+        if strict in relations:
+            return strict
+    return "~>=" if all(TOLERANCE_SIGN[relation] > 0 for relation in relations) else ">="
+
+
+def _is_a_float(atom: Atom, grids: Container[str]) -> bool:
+    """Whether a column can sit exactly on this bound: another column, or a small whole number."""
+    if atom.relation in STRICT or atom.depth:
+        return False
+    if len(atom.terms) == 1:
+        return atom.constant.denominator == 1 and abs(atom.constant) <= _FLOAT32_INTEGERS
+    units = all(abs(value) == 1 and name not in grids for name, value in atom.terms)
+    return len(atom.terms) == 2 and atom.constant == 0 and units

@@ -1,0 +1,160 @@
+"""Formulas, their clause form, and the simplifications that need no solver."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from cdgmc.compiler.atoms import Terms, implies, on_grid, opposite
+from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, Budget, TooLarge
+from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Clause
+
+
+class Formula(NamedTuple):
+    """`and` or `or` over atoms and formulas. Negations are already pushed into the atoms."""
+
+    every: bool
+    parts: tuple["Formula | Atom", ...]
+    reads: frozenset[str] = frozenset()  # set on a comparison: unknown if one is missing
+
+    def atoms(self) -> Iterator[Atom]:
+        for part in self.parts:
+            yield from (part,) if isinstance(part, Atom) else part.atoms()
+
+    def replacing(self, atoms: dict[Atom, Atom]) -> "Formula":
+        parts = (
+            atoms.get(part, part) if isinstance(part, Atom) else part.replacing(atoms)
+            for part in self.parts
+        )
+        return self._replace(parts=tuple(parts))
+
+
+def join(every: bool, parts: Iterable[Formula | Atom | bool]) -> Formula:
+    # An empty `and` is true and an empty `or` is false.
+    return Formula(every, tuple(Formula(p, ()) if isinstance(p, bool) else p for p in parts))
+
+
+def columns_of(clause: Clause) -> set[str]:
+    return {name for atom in clause.atoms for name, _ in atom.terms}
+
+
+def canonical(clause: Clause) -> tuple[object, ...]:
+    """A sort key that does not depend on the order of the file's lines."""
+    return len(clause.atoms), clause.atoms, clause.derived, sorted(clause.reads), clause.rules
+
+
+def disjunction(atoms: Iterable[Atom | bool], grids: Container[str]) -> tuple[Atom, ...] | None:
+    """The atoms without those that a weaker one covers; None if one of them always holds."""
+    weakest: dict[tuple[object, ...], Atom] = {}
+    for atom in atoms:
+        if atom is True:
+            return None
+        if atom is False:
+            continue
+        is_point = atom.relation in EQUALITIES
+        key = atom[:3] if is_point else (atom.terms, TOLERANCE_SIGN[atom.relation])
+        if key not in weakest or implies(weakest[key], atom):
+            weakest[key] = atom
+    for atom in weakest.values() if len(weakest) > 1 else ():
+        if atom.relation not in (*EQUALITIES, ">>"):
+            for tolerance in (0, 1):
+                other = weakest.get((opposite(atom.terms), tolerance))
+                if other and _cover_everything(atom, other, grids):
+                    return None
+    return tuple(sorted(weakest.values()))
+
+
+def _cover_everything(first: Atom, second: Atom, grids: Container[str]) -> bool:
+    overlap = first.constant + second.constant + on_grid(first.terms, grids)
+    return overlap > 0 or (overlap == 0 and not {first.relation, second.relation} <= set(STRICT))
+
+
+def derive(atoms: tuple[Atom, ...], *parents: Clause) -> Clause:
+    rules = tuple(sorted({rule for parent in parents for rule in parent.rules}))
+    return Clause(atoms, rules, True, frozenset().union(*(parent.reads for parent in parents)))
+
+
+def subsumes(first: Clause, second: Clause) -> bool:
+    return all(any(implies(a, b) for b in second.atoms) for a in first.atoms)
+
+
+def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budget) -> list[Clause]:
+    """Conjunctive normal form. It keeps three-valued logic: the rule is false iff a clause is."""
+
+    def convert(part: Formula | Atom) -> list[tuple[tuple[Atom, ...], frozenset[str]]]:
+        if isinstance(part, Atom):
+            return [((part,), frozenset())]
+        converted = [convert(inner) for inner in part.parts]
+        if part.every:
+            _check_count(sum(map(len, converted)))
+            return [(atoms, reads | part.reads) for each in converted for atoms, reads in each]
+        single = [each[0] for each in converted if len(each) == 1]
+        shared = disjunction((atom for atoms, _ in single for atom in atoms), grids)
+        if shared is None or not all(converted):
+            return []
+        result = [(shared, part.reads.union(*(reads for _, reads in single)))]
+        for choices in (each for each in converted if len(each) > 1):
+            merged = {}
+            for (atoms, reads), (more, more_reads) in product(result, choices):
+                budget.check()
+                if (joined := disjunction(atoms + more, grids)) is not None:
+                    merged[joined, reads | more_reads] = None
+                    _check_count(len(merged))
+            result = list(merged)
+        return result
+
+    return [Clause(atoms, (rule,), False, reads) for atoms, reads in convert(formula)]
+
+
+def _check_count(clauses: int) -> None:
+    if clauses > MAX_CLAUSES_PER_RULE:
+        raise TooLarge(f"one rule expands past the limit of {MAX_CLAUSES_PER_RULE:,} clauses")
+
+
+def split_equalities(clause: Clause, column: str, grids: Container[str]) -> list[Clause]:
+    """Equivalent clauses in which `column` appears in inequalities only."""
+    points: dict[Terms, list[Atom]] = defaultdict(list)
+    others = []
+    for atom in clause.atoms:
+        if atom.relation in EQUALITIES and atom.coefficient(column):
+            points[atom.terms].append(atom)
+        else:
+            others.append(atom)
+    result = [tuple(others)]
+    for parallel in points.values():
+        gaps = list(_gaps_between(parallel))
+        _check_count(len(result) * len(gaps))
+        joined = (disjunction(atoms + gap, grids) for atoms, gap in product(result, gaps))
+        result = [atoms for atoms in joined if atoms is not None]
+    return [clause._replace(atoms=atoms) for atoms in result]
+
+
+def _gaps_between(points: Sequence[Atom]) -> Iterator[tuple[Atom, ...]]:
+    """Being at one of n points is being in none of the n + 1 gaps around them."""
+    halves = [atom.halves() for atom in sorted(points, key=lambda atom: -atom.constant)]
+    yield (halves[0][0],)
+    for (_, at_most), (at_least, _) in pairwise(halves):
+        yield at_most, at_least
+    yield (halves[-1][1],)
+
+
+def connected(clauses: Iterable[Clause]) -> list[list[Clause]]:
+    """The clauses in groups that read no column in common."""
+    by_column: dict[str, list[Clause]] = defaultdict(list)
+    groups = []
+    for clause in clauses:
+        for name in clause.reads:
+            by_column[name].append(clause)
+        if not clause.reads:
+            groups.append([clause])
+    for start in sorted(by_column):
+        group: set[Clause] = set()
+        pending = [start]
+        while pending:
+            for clause in by_column.pop(pending.pop(), ()):
+                if clause not in group:
+                    group.add(clause)
+                    pending.extend(clause.reads)
+        if group:
+            groups.append(sorted(group, key=canonical))
+    return groups

@@ -1,0 +1,124 @@
+"""Find contradictions, and inequalities that can only hold as equalities."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from cdgmc.compiler.atoms import make_atom, on_grid
+from cdgmc.compiler.clauses import connected
+from cdgmc.compiler.limits import TooLarge
+from cdgmc.compiler.portable.plan import Atom, Clause
+from cdgmc.compiler.system import System
+from cdgmc.grammar.parser import quote
+from cdgmc.grammar.source import Problem
+
+
+def check_consistency(system: System, problems: list[Problem]) -> None:
+    """Add contradictions to `problems`, and record implied equalities in `system`."""
+    equalities = list(_opposite_pairs(system))
+    paired = {clause for clause, _ in equalities}
+
+    def opened(clause: Clause) -> Clause:
+        if clause in paired or not _is_closed_real_bound(clause, system):
+            return clause
+        return clause._replace(atoms=(clause.atoms[0]._replace(relation=">"),))
+
+    groups = connected(system.clauses)
+    current = system.clauses
+    try:
+        # Usually one question settles the whole file: is there a row strictly inside all bounds?
+        if not system.solver(map(opened, current)).satisfiable():
+            for current in groups:
+                if system.solver(current).satisfiable():
+                    equalities += _always_tight(system, current, list(map(opened, current)))
+                else:
+                    problems.append(_contradiction(system, current))
+    except TooLarge as reason:
+        columns = max((columns_read(group) for group in connected(current)), key=len, default=())
+        raise reason.in_group(columns) from None
+    system.loosen(equalities)
+
+
+def columns_read(clauses: Sequence[Clause]) -> frozenset[str]:
+    return frozenset().union(*(clause.reads for clause in clauses))
+
+
+def _is_closed_real_bound(clause: Clause, system: System) -> bool:
+    if len(clause.atoms) != 1:
+        return False
+    return clause.atoms[0].relation == ">=" and not on_grid(clause.atoms[0].terms, system.grids)
+
+
+def _opposite_pairs(system: System) -> Iterator[tuple[Clause, Atom]]:
+    """`f >= 0` and `f <= 0` on real columns, under the same condition."""
+    present = {frozenset(clause.atoms) for clause in system.clauses}
+    mentioned = {atom for clause in system.clauses for atom in clause.atoms}
+    for clause in system.clauses:
+        for atom in clause.atoms:
+            if atom.relation == ">=" and not on_grid(atom.terms, system.grids):
+                other = atom.flipped(">=")
+                if other in mentioned and frozenset(clause.atoms) - {atom} | {other} in present:
+                    yield clause, atom
+
+
+def _always_tight(
+    system: System, group: Sequence[Clause], opened: Sequence[Clause]
+) -> Iterator[tuple[Clause, Atom]]:
+    solver = system.solver(group)
+    reads = columns_read(group)  # it takes the other rules to make one an equality
+    pairs = zip(group, opened, strict=True)
+    suspects = {solver.add_optional([new]): old for old, new in pairs if new is not old}
+    while suspects and not solver.satisfiable(suspects):
+        for switch in list(solver.last_core):
+            clause = suspects.pop(switch)
+            if not solver.satisfiable([switch]):
+                atom = clause.atoms[0]
+                equality = make_atom(dict(atom.terms), atom.constant, "==", system.grids)
+                assert isinstance(equality, Atom)
+                system.equalities.append(Clause((equality,), clause.rules, True, reads))
+                yield clause, atom
+
+
+def _contradiction(system: System, group: Sequence[Clause]) -> Problem:
+    by_rule: dict[int, list[Clause]] = defaultdict(list)
+    for clause in group:
+        by_rule[clause.rules[0]].append(clause)
+    statements = system.document.statements
+    solver = system.solver(c for c in group if c.rules[0] >= len(statements))
+    written = sorted(index for index in by_rule if index < len(statements))
+    solver.satisfiable([solver.add_optional(by_rule[index]) for index in written])
+    conflict = [written[switch] for switch in solver.minimal_core()]
+    grids = _grids_at_fault(system, conflict)
+    declarations = {system.type_rule(name) for name in grids}
+    conflict = sorted({*conflict, *(index for index in declarations if index is not None)})
+    lines = [str(system.rules[index].line) for index in conflict]
+    message = f"no row can satisfy line {lines[0]}"
+    if len(lines) > 1:
+        message = f"lines {', '.join(lines[:-1])} and {lines[-1]} contradict each other"
+    hint = "no row satisfies them all; correct or remove one" if len(lines) > 1 else "correct it"
+    if inferred := [quote(name) for name in grids if system.type_rule(name) is None]:
+        names = ", ".join(inferred)
+        hint = f"the data holds {names} on a grid that is too coarse; declare `real {names}`"
+    return Problem(message, *(statements[index].span for index in conflict), hint=hint)
+
+
+def _grids_at_fault(system: System, conflict: Sequence[int]) -> list[str]:
+    """Grid columns without whose grids the conflicting rules could hold."""
+    statements = system.document.statements
+    columns = {name for index in conflict for name in statements[index].columns()}
+    by_declaration: dict[object, list[str]] = defaultdict(list)
+    for name in sorted(columns & system.grids):
+        if system.types[name].kind != "category":
+            rule = system.type_rule(name)
+            by_declaration[name if rule is None else rule].append(name)
+    types = dict(system.types)
+    at_fault = []
+    for names in by_declaration.values():
+        relaxed = types | {name: types[name]._replace(step=None, limits=None) for name in names}
+        trial = System(system.document, relaxed, system.budget, [], conflict)
+        if any(statements[index].kind == "missing" for index in conflict):
+            trial.avoid_missing_codes()
+        if system.budget.seconds_left() < 1 or trial.solver(trial.clauses).satisfiable():
+            at_fault += names
+        else:
+            types = relaxed
+    return at_fault

@@ -1,0 +1,75 @@
+"""Describe a plan to the person who wrote the rules."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cdgmc.compiler.clauses import connected
+from cdgmc.compiler.limits import Budget, TooLarge
+from cdgmc.compiler.portable.plan import Clause, Plan, Step
+from cdgmc.compiler.system import System
+from cdgmc.compiler.wording import Wording, spell_lines
+from cdgmc.grammar.parser import quote
+from cdgmc.grammar.source import printable
+
+_SECONDS_FOR_REDUNDANCY = 10
+
+
+def explain(system: System, plan: Plan) -> str:
+    wording = Wording(system.types)
+    steps = {step.column: step for step in plan.steps()}
+    lines = ["Order, most trusted first: " + (", ".join(map(quote, plan.order)) or "no columns")]
+    for name in plan.order:
+        lines += ["", *_describe(steps[name], plan, wording)]
+    for group in plan.groups:
+        if group.witness is not None:
+            names = ", ".join(quote(step.column) for step in group.steps)
+            lines += [
+                "",
+                f"Elimination on the grids of {names} is not exact. Every row is still made "
+                "valid and valid rows are kept, but a change may not be the least.",
+            ]
+    lines += ["", "Redundant rules:", *(list(_redundant(system, plan)) or ["  none"])]
+    return "\n".join(map(printable, lines))
+
+
+def _describe(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
+    fixed = ", fixed" if step.fixed else ""
+    yield f"{quote(step.column)} ({wording.column_type(step.column)}{fixed})"
+    for clause in step.clauses:
+        origin = ("derived from " if clause.derived else "") + spell_lines(plan, clause.rules)
+        yield f"  {wording.clause(clause, step.column)}    [{origin}]"
+    if step.lattice:
+        origin = spell_lines(plan, step.lattice.rules)
+        yield f"  {wording.lattice(step.lattice, step.column)}    [derived from {origin}]"
+    elif not step.clauses:
+        yield "  no bounds"
+
+
+def _redundant(system: System, plan: Plan) -> Iterator[str]:
+    """Rules that can all be removed together. Of two equal rules, the later one is named."""
+    system.budget = Budget(_SECONDS_FOR_REDUNDANCY)
+    by_rule: dict[int, list[Clause]] = defaultdict(list)
+    for clause in system.clauses:
+        by_rule[clause.rules[0]].append(clause)
+    found = {index: "always holds" for index in system.formulas.keys() - by_rule.keys()}
+    wholes = (
+        Clause((), (index,), False, frozenset().union(*(clause.reads for clause in clauses)))
+        for index, clauses in by_rule.items()
+    )
+    unfinished = []
+    try:
+        for group in connected(wholes):
+            indices = sorted(whole.rules[0] for whole in group)
+            solver = system.solver()
+            kept = {solver.add_optional(by_rule[index]): index for index in indices}
+            for switch, index in reversed(list(kept.items())):
+                others = kept.keys() - {switch}
+                if index in system.formulas and solver.implies(by_rule[index], sorted(others)):
+                    causes = [kept[each] for each in solver.last_core]
+                    found[index] = f"follows from {spell_lines(plan, causes)}"
+                    del kept[switch]
+    except TooLarge:
+        unfinished = [f"  (the search stopped after {_SECONDS_FOR_REDUNDANCY} seconds)"]
+    for index, reason in sorted(found.items()):
+        yield f"  line {plan.rules[index].line}: {plan.rules[index].text}    [{reason}]"
+    yield from unfinished

@@ -1,0 +1,74 @@
+"""The compiler's passes in order: normalise, check, order, eliminate."""
+
+from collections.abc import Mapping, Sequence
+
+from cdgmc.compiler.clauses import connected
+from cdgmc.compiler.consistency import check_consistency, columns_read
+from cdgmc.compiler.eliminate import Elimination
+from cdgmc.compiler.limits import Budget, TooLarge
+from cdgmc.compiler.order import Wish, elimination_order, wishes_by_column
+from cdgmc.compiler.portable.plan import Clause, Group, Plan
+from cdgmc.compiler.system import System
+from cdgmc.compiler.types import ColumnType
+from cdgmc.grammar.document import Document
+from cdgmc.grammar.source import Problem
+
+
+def analyse(
+    document: Document,
+    types: Mapping[str, ColumnType],
+    budget: Budget,
+    problems: list[Problem],
+    for_table: bool = False,
+) -> System:
+    """Normalise the rules and check that they can all hold."""
+    system = System(document, types, budget, problems)
+    if for_table:
+        system.avoid_missing_codes()
+    check_consistency(system, problems)
+    return system
+
+
+def make_plan(system: System) -> Plan:
+    document = system.document
+    ruled = document.ruled_columns()
+    listed = {name: position for position, name in enumerate(document.order)}
+    fixed = sorted(document.fixed, key=lambda name: (listed.get(name, len(listed)), name))
+    leading = {name: position for position, name in enumerate(dict.fromkeys([*fixed, *listed]))}
+    # A column that no clause reads still has a step: it may have a grid, and must be finite.
+    placeholders = [Clause((), (), True, frozenset({name})) for name in ruled]
+    wishes = wishes_by_column(system)
+    groups = []
+    size = 0
+    with document.source.collecting():
+        for clauses in connected([*system.clauses, *system.equalities, *placeholders]):
+            groups.append(plan_group(system, clauses, leading, wishes, size))
+            size += sum(len(step.clauses) for step in groups[-1].steps)
+    chosen = [step.column for group in groups for step in group.steps]
+    return Plan(
+        columns=tuple(document.layout),
+        order=tuple(sorted(chosen, key=lambda name: leading.get(name, len(leading)))),
+        rules=tuple(system.rules),
+        groups=tuple(groups),
+        positional=document.positional,
+        float64_only=tuple(n for n, each in document.types.items() if each.kind == "datetime"),
+    )
+
+
+def plan_group(
+    system: System,
+    clauses: Sequence[Clause],
+    leading: Mapping[str, int],
+    wishes: dict[str, list[Wish]],
+    size_so_far: int = 0,
+) -> Group:
+    """Eliminate connected clauses. The columns in `leading` come first, by their positions."""
+    columns = columns_read(clauses)
+    first = sorted(columns & leading.keys(), key=leading.__getitem__)
+    try:
+        elimination = Elimination(system, [clause for clause in clauses if clause.atoms])
+        group = elimination.run(elimination_order(columns, first, elimination.working, wishes))
+        system.budget.check(size_so_far + sum(len(step.clauses) for step in group.steps))
+    except TooLarge as reason:
+        raise reason.in_group(columns) from None
+    return group

@@ -1,0 +1,186 @@
+"""Correct one row in exact arithmetic. Only rows that a fast pass cannot settle come here."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from cdgmc.compiler.portable.formats import Format
+from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, Placement
+from cdgmc.compiler.portable.plan import EQUALITIES, MARGINS, Atom, Clause, Exact, Group, Plan
+from cdgmc.errors import RowError
+
+_SEARCH_EFFORT = 100_000  # clause evaluations, for each of the two searches
+_MOST_WALKS = 200
+
+
+class Walk(NamedTuple):
+    values: dict[str, Exact]
+    picks: list[int]
+    dead_end: Placement | None
+
+
+class RowSolver:
+    """Corrects one group of one row."""
+
+    def __init__(
+        self, plan: Plan, group: Group, formats: Mapping[str, Format], row: Mapping[str, Exact]
+    ) -> None:
+        self._plan, self._group, self._row = plan, group, row
+        self._formats = {step.column: formats[step.column] for step in group.steps}
+        self._position = {step.column: index for index, step in enumerate(group.steps)}
+        self._pinned: dict[str, Exact] = {}
+        size = sum(len(step.clauses) + 1 for step in group.steps)
+        self._walks_allowed = max(10, min(_MOST_WALKS, _SEARCH_EFFORT // size))
+
+    def solve(self, row_name: str) -> Walk:
+        first = self._walk(with_derived=not self._group.written_first)
+        if first.dead_end and self._group.written_first:
+            first = self._walk()
+        if not first.dead_end:
+            return first
+        found = None
+        if not first.dead_end.step.fixed:
+            retries = (self._walk(margin=margin) for margin in MARGINS)
+            found = next((walk for walk in retries if not walk.dead_end), None)
+            found = found or self._search_by_exclusion(first) or self._search_by_pinning(first)
+            found = found or self._from_witness()
+        if found:
+            return found
+        raise RowError(f"{row_name} cannot be corrected: {self._reason(first.dead_end)}")
+
+    def _walk(
+        self, extra: Sequence[Clause] = (), margin: int = 0, with_derived: bool = True
+    ) -> Walk:
+        values, picks = dict(self._pinned), []
+        added: dict[str, list[Clause]] = {}
+        for clause in extra:
+            added.setdefault(self._last_column(clause), []).append(clause)
+        for step in self._group.steps:
+            step = step if with_derived else step._replace(lattice=None)  # noqa: PLW2901
+            placement = Placement(step, values, self._formats)
+            clauses = [*step.clauses, *added.get(step.column, ())]
+            placement.restrict(clauses, 0 if step.fixed else margin, with_derived)
+            placed = placement.nearest(self._row[step.column])
+            if placed is None:
+                return Walk(values, picks, placement)
+            values[step.column] = placed[0]
+            is_own = placed[1] < FIRST_BOUND or placed[1] - FIRST_BOUND < len(list(step.bounds()))
+            picks.append(placed[1] if is_own else CONSTANT)
+        return Walk(values, picks, None)
+
+    def _last_column(self, clause: Clause) -> str:
+        names = [name for atom in clause.atoms for name, _ in atom.terms if name in self._position]
+        return max(names, key=self._position.__getitem__, default=self._group.steps[0].column)
+
+    def _search_by_exclusion(self, walk: Walk) -> Walk | None:
+        """On grids, rule out the values that led to a dead end. This finds the least change."""
+        learned: list[Clause] = []
+        while dead_end := walk.dead_end:
+            terms = [term for gap in dead_end.blockers for a in gap.clause.atoms for term in a.terms]
+            offset = dead_end.step.lattice.terms if dead_end.step.lattice else ()
+            blamed = sorted({name for name, _ in (*terms, *offset)} - {dead_end.step.column})
+            on_grids = all(self._formats[name].scale for name in blamed)
+            if not blamed or not on_grids or len(learned) == self._walks_allowed:
+                return None
+            atoms = (
+                Atom(((name, sign),), -sign * walk.values[name], ">")
+                for name in blamed
+                for sign in (1, -1)
+            )
+            learned.append(Clause(tuple(atoms), ()))
+            walk = self._walk(learned)
+        return walk
+
+    def _search_by_pinning(self, start: Walk) -> Walk | None:
+        """Give the stuck column a value beside its gap, and make the earlier columns fit it."""
+        pending: list[tuple[Walk, list[Clause]]] = [(start, [])]
+        walks = 0
+        while pending:
+            walk, extra = pending.pop()
+            if not walk.dead_end:
+                return walk
+            if walks < self._walks_allowed and not walk.dead_end.step.fixed:
+                options = [extra + clauses for clauses in self._pins(walk.dead_end)]
+                tried = [(self._walk(clauses), clauses) for clauses in options]
+                pending += sorted(tried, key=lambda each: self._change(each[0]), reverse=True)
+                walks += len(options)
+        return None
+
+    def _pins(self, dead_end: Placement) -> Iterator[list[Clause]]:
+        column = dead_end.step.column
+        candidates = {
+            direction * value
+            for gap in dead_end.blockers
+            for sign, limit in gap.limits.items()
+            for direction in (sign, -sign)
+            for edge, strict in ((limit.aim, False), (limit.edge, True))
+            if (value := dead_end.storable(direction, direction * sign * edge, strict)) is not None
+        }
+        for value in sorted(candidates, key=lambda value: abs(value - self._row[column]))[:8]:
+            alias = f"{column}\n{len(self._pinned)}"  # no column's name holds a line break
+            self._pinned[alias], self._formats[alias] = value, dead_end.format
+            yield [
+                Clause(
+                    tuple(
+                        a._replace(terms=tuple((alias if n == column else n, v) for n, v in a.terms))
+                        for a in gap.clause.atoms
+                        if a.relation not in EQUALITIES
+                    ),
+                    (),
+                )
+                for gap in dead_end.gaps
+            ]
+
+    def _change(self, walk: Walk) -> tuple[bool, list[Exact]]:
+        placed = [name for name in self._position if name in walk.values]
+        return bool(walk.dead_end), [abs(walk.values[name] - self._row[name]) for name in placed]
+
+    def _from_witness(self) -> Walk | None:
+        if self._group.witness is None:
+            return None
+        self._row = {
+            step.column: self._row[step.column]
+            if step.fixed
+            else self._formats[step.column].nearest(value)
+            for step, value in zip(self._group.steps, self._group.witness, strict=True)
+        }
+        walk = self._walk()
+        return None if walk.dead_end else walk._replace(picks=[CONSTANT] * len(walk.picks))
+
+    def _reason(self, dead_end: Placement) -> str:
+        step = dead_end.step
+        indices = {rule for gap in dead_end.blockers for rule in gap.clause.rules}
+        if not indices and step.type_rule is not None:
+            indices = {step.type_rule}
+        rules = self._plan.name_rules(tuple(sorted(indices))) or "its type"
+        if step.fixed:
+            return f"column {step.column!r} is fixed, and its value conflicts with {rules}"
+        kind = "value on its grid" if step.scale else "float"
+        advice = "; use float64" if dead_end.format.narrow and not step.scale else ""
+        return f"column {step.column!r} has no {kind} that satisfies {rules}{advice}"
+
+
+def check_capacity(plan: Plan, column: str, steps: Exact, own: Format, row_name: str) -> None:
+    """Refuse a grid value that its float cannot tell from its neighbours."""
+    if own.scale and abs(steps) > own.most_steps:
+        declared = next(step.type_rule for step in plan.steps() if step.column == column)
+        grid = "its grid" if declared is None else plan.name_rules((declared,))
+        raise RowError(
+            f"{row_name} cannot be corrected: column {column!r} would pass "
+            f"{own.most_steps // own.scale}, where float{32 if own.narrow else 64} is too coarse "
+            f"for {grid}; {'use float64' if own.narrow else 'declare it real'}"
+        )
+
+
+def solve_stored(
+    plan: Plan, group: Group, formats: Mapping[str, Format], stored: Sequence[float], index: int
+) -> tuple[list[float], list[int]]:
+    """Correct a group's floats in one row of a tensor."""
+    names = [step.column for step in group.steps]
+    row = {name: formats[name].value(each) for name, each in zip(names, stored, strict=True)}
+    walk = RowSolver(plan, group, formats, row).solve(f"row {index}")
+    corrected = []
+    for name, before in zip(names, stored, strict=True):
+        value = walk.values[name]
+        check_capacity(plan, name, value, formats[name], f"row {index}")
+        corrected.append(before if value == row[name] else formats[name].stored(value))
+    return corrected, walk.picks

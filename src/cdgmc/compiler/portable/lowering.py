@@ -1,0 +1,169 @@
+"""A plan in floats, for given column formats. Both fast passes start from this form."""
+
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from cdgmc.compiler.portable.formats import Format
+from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, limit_of, margin_of, tolerance_of
+from cdgmc.compiler.portable.plan import STRICT, Atom, Clause, Exact, Plan, Step
+
+UNIT_ROUNDOFF = 2.0**-53
+
+
+class Bound(NamedTuple):
+    """divisor * sign * column >= sum(weights * sources) + offset. Columns are slot numbers."""
+
+    column: int
+    sign: int
+    strict: bool
+    sources: tuple[int, ...]
+    weights: tuple[float, ...]
+    offset: float
+    divisor: float
+    rounded: bool  # the numbers above are too long for floats
+    tolerance: float
+    margin: tuple[float, float]  # one unit: relative to the terms' sizes, and absolute
+    is_copy: bool  # the edge is another column's value
+    # Without sources: the last allowed value, and where a moved value lands.
+    edge: float
+    landing: float
+
+
+class Test(NamedTuple):
+    """A clause. It is met if all bounds of one guard hold, or one lower or upper bound does."""
+
+    guards: tuple[tuple[Bound, ...], ...]
+    bounds: tuple[Bound, ...]
+    first_pick: int
+    derived: bool
+    reads: tuple[int, ...]
+
+    @property
+    def is_hole(self) -> bool:
+        return len({bound.sign for bound in self.bounds}) == 2
+
+
+class Slot(NamedTuple):
+    """A column's step."""
+
+    step: Step
+    format: Format
+    group: int
+    level: int  # it reads only columns of lower levels; no clause moves a column of level 0
+    tests: tuple[Test, ...]
+    lattice: tuple[tuple[int, ...], tuple[float, ...], float, float] | None
+    safe_steps: float  # float64 arithmetic on its grid is exact up to here
+    slopes: dict[int, list[tuple[int, float]]]  # by pick: the derivative by each source
+    equation: int  # the pick of an equality that determines the column, or 0
+
+
+def lower(plan: Plan, formats: Mapping[str, Format]) -> list[Slot]:
+    """The steps, sorted so that those which can be taken together are neighbours."""
+    levels: dict[str, int] = {}
+    for step in plan.steps():
+        read = [n for clause in step.clauses for atom in clause.atoms for n, _ in atom.terms]
+        read += [name for name, _ in step.lattice.terms] if step.lattice else []
+        moves = bool(step.clauses or step.lattice)
+        levels[step.column] = moves + max((levels.get(name, 0) for name in read), default=0)
+    steps = [(step, number) for number, group in enumerate(plan.groups) for step in group.steps]
+    steps.sort(key=lambda each: (levels[each[0].column], *step_shape(each[0])))
+    lowering = _Lowering(formats, {step.column: slot for slot, (step, _) in enumerate(steps)})
+    return [lowering.slot(step, group, levels[step.column]) for step, group in steps]
+
+
+def step_shape(step: Step) -> tuple[bool, bool, bool]:
+    """Whether it has holes, a lattice, and is a category: each takes its own vector code."""
+    sides = ({a.coefficient(step.column) for a in clause.atoms} - {0} for clause in step.clauses)
+    return any(min(side) < 0 < max(side) for side in sides), bool(step.lattice), step.category
+
+
+def _as_float(value: Exact) -> float:
+    """Overflow gives NaN, which sends the row to exact arithmetic."""
+    try:
+        return float(value)
+    except OverflowError:
+        return math.nan
+
+
+class _Lowering:
+    def __init__(self, formats: Mapping[str, Format], slots: dict[str, int]) -> None:
+        self._formats, self._slots = formats, slots
+
+    def slot(self, step: Step, group: int, level: int) -> Slot:
+        own = self._formats[step.column]
+        tests, pick = [], FIRST_BOUND
+        for clause in step.clauses:
+            tests.append(self._test(clause, step, pick))
+            pick += len(tests[-1].bounds)
+        lattice = None
+        if strides := step.lattice:
+            sources = tuple(self._slots[name] for name, _ in strides.terms)
+            weights = tuple(_as_float(value) for _, value in strides.terms)
+            lattice = sources, weights, _as_float(strides.constant), _as_float(strides.stride)
+        safe_steps = min(own.most_steps, 2**53 - 1 if own.scale == 1 else 2**51)
+        slopes, equation = self._derivatives(step)
+        return Slot(step, own, group, level, tuple(tests), lattice, safe_steps, slopes, equation)
+
+    def _derivatives(self, step: Step) -> tuple[dict[int, list[tuple[int, float]]], int]:
+        slopes, equation = {}, 0
+        if step.fixed or step.category:
+            return {}, 0
+        alone = {clause.atoms[0][:2] for clause in step.clauses if len(clause.atoms) == 1}
+        for pick, (clause, atom) in enumerate(step.bounds(), FIRST_BOUND):
+            own = atom.coefficient(step.column) * (step.scale or 1)
+            slopes[pick] = [
+                (self._slots[n], _as_float(Fraction(-value * (self._formats[n].scale or 1), own)))
+                for n, value in atom.terms
+                if n != step.column
+            ]
+            if len(clause.atoms) == 1 and atom.flipped(">=")[:2] in alone:
+                equation = equation or (pick if slopes[pick] else CONSTANT)
+        return slopes, equation
+
+    def _test(self, clause: Clause, step: Step, first_pick: int) -> Test:
+        guards, bounds = [], []
+        for atom in clause.atoms:
+            if atom.coefficient(step.column):
+                bounds.append(self.bound(atom, step.column, with_margin=not step.fixed))
+            else:
+                guards.append(tuple(self.bound(half, half.terms[0][0]) for half in atom.halves()))
+        reads = tuple(sorted(self._slots[name] for name in clause.reads))
+        return Test(tuple(guards), tuple(bounds), first_pick, clause.derived, reads)
+
+    def bound(self, atom: Atom, column: str, with_margin: bool = False) -> Bound:
+        own, coefficient = self._formats[column], atom.coefficient(column)
+        sign, multiple = (1 if coefficient > 0 else -1), atom.constant.denominator
+        others = [(name, -value * multiple) for name, value in atom.terms if name != column]
+        whole = [*(v for _, v in others), -atom.constant.numerator, abs(coefficient) * multiple]
+        *weights, offset, divisor = map(_as_float, whole)
+        tolerance = tolerance_of(atom, self._formats)
+        relative, absolute, least = margin_of(atom, own) if with_margin else (0.0, 0.0, 0.0)
+        is_copy = len(others) == 1 and whole == [sign, 0, 1] and not tolerance and not own.long
+        edge, landing = (0.0, 0.0) if others else self._constant_edge(atom, column)
+        return Bound(
+            column=self._slots[column],
+            sign=sign,
+            strict=atom.relation in STRICT,
+            sources=tuple(self._slots[name] for name, _ in others),
+            weights=tuple(weights),
+            offset=offset,
+            divisor=divisor,
+            rounded=[*weights, offset, divisor] != whole,
+            tolerance=tolerance,
+            margin=(relative, absolute * _as_float(Fraction(1, abs(coefficient))) + least),
+            is_copy=is_copy and self._formats[others[0][0]] == own,
+            edge=sign * edge + 0.0,
+            landing=sign * landing + 0.0,
+        )
+
+    def _constant_edge(self, atom: Atom, column: str) -> tuple[float, float]:
+        own = self._formats[column]
+        limit = limit_of(atom, column, {}, self._formats)
+        edge = own.at_least(limit.edge, limit.strict)
+        if edge is None:
+            return math.inf, math.inf
+        landing = max(edge, own.nearest(limit.aim))
+        in_floats = Format(narrow=False) if own.scale else own
+        return in_floats.stored(edge), in_floats.stored(landing)

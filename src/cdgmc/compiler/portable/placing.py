@@ -1,0 +1,153 @@
+"""One step of a plan in exact arithmetic. This is the definition that the fast passes follow."""
+
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import NamedTuple
+
+from cdgmc.compiler.portable.formats import Format
+from cdgmc.compiler.portable.plan import STRICT, TOLERANCE_SIGN, Atom, Clause, Exact, Step
+
+# What set a column's value, for the gradient. From FIRST_BOUND on, its step's bounds in turn.
+UNMOVED, CONSTANT, FIRST_BOUND = 0, 1, 2
+
+
+class Limit(NamedTuple):
+    """sign * column >= edge, or > if strict. Upper limits are lower limits on the negation."""
+
+    edge: Exact
+    strict: bool
+    aim: Exact  # the edge without its tolerance: where a moved value should land
+    pick: int
+
+    def allows(self, oriented: Exact) -> bool:
+        return oriented > self.edge or (oriented == self.edge and not self.strict)
+
+
+class Gap(NamedTuple):
+    """The values that one clause forbids: those that pass none of its limits."""
+
+    clause: Clause
+    limits: dict[int, Limit]  # by sign
+
+    def forbids(self, value: Exact) -> bool:
+        return not any(limit.allows(sign * value) for sign, limit in self.limits.items())
+
+
+def tolerance_of(atom: Atom, formats: Mapping[str, Format]) -> float:
+    if not TOLERANCE_SIGN[atom.relation]:
+        return 0.0
+    reals = (formats[name].epsilon for name, _ in atom.terms if not formats[name].scale)
+    return TOLERANCE_SIGN[atom.relation] * len(atom.terms) * max(reals, default=0.0)
+
+
+def margin_of(atom: Atom, own: Format) -> tuple[float, float, float]:
+    """One unit of margin: relative to the bound's terms, beside them, and on the column."""
+    if own.scale or atom.relation == "~>=":
+        return 0.0, 0.0, 0.0
+    away_from_zero = (atom.depth + (atom.relation in STRICT)) * own.near_zero
+    return atom.depth * own.epsilon, atom.reserve * own.epsilon, away_from_zero
+
+
+def limit_of(
+    atom: Atom,
+    column: str,
+    values: Mapping[str, Exact],
+    formats: Mapping[str, Format],
+    margin: int = 0,
+    pick: int = CONSTANT,
+) -> Limit:
+    parts = [atom.constant, *(value * values[n] for n, value in atom.terms if n != column)]
+    weight = abs(atom.coefficient(column))
+    edge = aim = Fraction(-sum(parts), weight)
+    if tolerance := Fraction(tolerance_of(atom, formats)):
+        # The tolerance grows with the column's own size, so solve for the column once more.
+        edge -= tolerance * sum(map(abs, parts)) / weight
+        edge /= 1 + tolerance if edge > 0 else 1 - tolerance
+    if margin:
+        relative, absolute, least = map(Fraction, margin_of(atom, formats[column]))
+        edge += margin * ((relative * sum(map(abs, parts)) + absolute) / weight + least)
+    return Limit(edge, atom.relation in STRICT, aim, pick)
+
+
+def holds(atom: Atom, values: Mapping[str, Exact], formats: Mapping[str, Format]) -> bool:
+    column = atom.terms[0][0]
+    return all(
+        limit_of(half, column, values, formats).allows(
+            values[column] if half.terms[0][1] > 0 else -values[column]
+        )
+        for half in atom.halves()
+    )
+
+
+class Placement:
+    """The values that one column may take, given the earlier ones."""
+
+    def __init__(self, step: Step, values: Mapping[str, Exact], formats: Mapping[str, Format]):
+        self.step, self._values, self._formats = step, values, formats
+        self.format = formats[step.column]
+        self.gaps: list[Gap] = []
+        self.blockers: list[Gap] = []  # the gaps that the search for a value ran into
+
+    def restrict(self, clauses: Iterable[Clause], margin: int, with_derived: bool) -> None:
+        column, pick = self.step.column, FIRST_BOUND
+        for clause in clauses:
+            own = [atom for atom in clause.atoms if atom.coefficient(column)]
+            pick += len(own)
+            others = (atom for atom in clause.atoms if atom not in own)
+            if clause.derived and not with_derived:
+                continue
+            if any(holds(atom, self._values, self._formats) for atom in others):
+                continue
+            limits: dict[int, Limit] = {}
+            for number, atom in enumerate(own, pick - len(own)):
+                sign = 1 if atom.coefficient(column) > 0 else -1
+                limit = limit_of(atom, column, self._values, self._formats, margin, number)
+                limits[sign] = min(limit, limits.get(sign, limit))
+            self.gaps.append(Gap(clause, limits))
+
+    def allows(self, value: Exact) -> bool:
+        return not any(gap.forbids(value) for gap in self.gaps)
+
+    def nearest(self, start: Exact) -> tuple[Exact, int] | None:
+        """The allowed value nearest to `start` and what set it, or None if there is none."""
+        rounded = self.format.nearest(start) if self.step.scale else start
+        if self.step.fixed:
+            self.blockers = [gap for gap in self.gaps if gap.forbids(start)]
+            return (start, UNMOVED) if rounded == start and not self.blockers else None
+        if not self.step.lattice and self.allows(rounded):
+            return rounded, UNMOVED
+        if self.step.category:
+            first = self._push(1, 0)
+            return first and (first[0], CONSTANT)
+        found = [each for each in (self._push(-1, start), self._push(1, start)) if each]
+        return min(found, key=lambda each: abs(each[0] - start), default=None)
+
+    def storable(self, sign: int, edge: Exact, strict: bool) -> Exact | None:
+        """The least oriented value from `edge` on that the column can hold."""
+        least = self.format.at_least(edge, strict)
+        if least is None or not (lattice := self.step.lattice):
+            return least
+        offset = sign * (lattice.constant + sum(v * self._values[n] for n, v in lattice.terms))
+        strides = Fraction(edge - offset, lattice.stride)
+        whole = math.floor(strides) + 1 if strict else math.ceil(strides)
+        return max(least, self.format.nearest(offset + whole * lattice.stride))
+
+    def _push(self, sign: int, start: Exact) -> tuple[Exact, int] | None:
+        is_free = not self.step.scale and not self.step.lattice
+        at = sign * start if is_free else self.storable(sign, sign * start, False)
+        pick = UNMOVED
+        while at is not None:
+            inside = [gap for gap in self.gaps if gap.forbids(sign * at)]
+            if not inside:
+                return sign * at, pick
+            if closed := [gap for gap in inside if sign not in gap.limits]:
+                self.blockers.append(closed[0])
+                return None
+            self.blockers.append(max(inside, key=lambda gap: gap.limits[sign]))
+            limit = self.blockers[-1].limits[sign]
+            at, pick = self.storable(sign, limit.edge, limit.strict), limit.pick
+            if at is not None and limit.aim > limit.edge and not self.step.lattice:
+                landing = self.format.nearest(limit.aim)
+                at = landing if landing > at and self.allows(sign * landing) else at
+        return None

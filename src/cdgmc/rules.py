@@ -1,0 +1,110 @@
+"""Compiled rules: the object that users hold."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cdgmc.compiler.emit import emit
+from cdgmc.compiler.explain import explain
+from cdgmc.compiler.limits import Budget
+from cdgmc.compiler.planner import analyse, make_plan
+from cdgmc.compiler.portable.plan import Plan
+from cdgmc.compiler.system import System
+from cdgmc.compiler.types import open_types, tensor_types
+from cdgmc.errors import CdgmcError, CdgmcWarning
+from cdgmc.files import StrPath
+from cdgmc.grammar.document import read_document
+from cdgmc.grammar.parser import MAX_CHARACTERS
+from cdgmc.grammar.source import Source
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Rules:
+    """A set of rules that can all hold. Make one with `compile` or `compile_file`."""
+
+    def __init__(self, source: Source, order: Sequence[str] | None = None) -> None:
+        self._arguments = source, order
+        budget = Budget()
+        with source.collecting() as problems:
+            self.document = read_document(source, problems)
+            if order is not None and not problems:
+                self.document.reorder(order)
+            self._system = analyse(self.document, open_types(self.document), budget, problems)
+        self.plan = make_plan(self._system)
+
+    @property
+    def text(self) -> str:
+        return self.document.source.text
+
+    @property
+    def columns(self) -> list[str]:
+        """The default layout of a tensor."""
+        return list(self.plan.columns)
+
+    @property
+    def order(self) -> list[str]:
+        """The ruled columns, most trusted first."""
+        return list(self.plan.order)
+
+    def explain(self) -> str:
+        """The order, each column's bounds, and the redundant rules."""
+        return explain(self._system, self.plan)
+
+    def to_python(self) -> str:
+        """The source of a standalone module that defines `ConstraintLayer`."""
+        system, plan = self._for_tensors
+        return emit(plan, system.types)
+
+    def layer(self, columns: Sequence[str] | None = None) -> "torch.nn.Module":
+        """A differentiable layer for tensors whose last dimension holds `columns`."""
+        from cdgmc.compiler.portable.module import PlanLayer
+
+        return PlanLayer(self._for_tensors[1], columns)
+
+    @cached_property
+    def _for_tensors(self) -> tuple[System, Plan]:
+        document = self.document
+        if document.missing_codes:
+            warnings.warn(
+                "`missing` codes apply to tables only: a layer treats them as numbers",
+                CdgmcWarning,
+                stacklevel=4,
+            )
+        types = tensor_types(document)
+        # Only these can make an undeclared column anything but a real number.
+        nodes = {node.kind for rule in document.rules for node in rule.walk()}
+        kinds = {each.kind for each in types.values()}
+        if not nodes & {"label", "date", "suffixed"} and kinds <= {"number"}:
+            return self._system, self.plan
+        with document.source.collecting() as problems:
+            system = analyse(document, types, Budget(), problems)
+        return system, make_plan(system)
+
+    def __reduce__(self) -> tuple[type["Rules"], tuple[Source, Sequence[str] | None]]:
+        return Rules, self._arguments
+
+    def __repr__(self) -> str:
+        return f"<Rules: {len(self.document.rules)} rules on {len(self.plan.order)} columns>"
+
+
+def compile(text: str, *, order: Sequence[str] | None = None) -> Rules:
+    """Compile rule text. `order` replaces its `order` declaration."""
+    if not isinstance(text, str):
+        raise CdgmcError(f"compile takes text, not {type(text).__name__}; see compile_file")
+    return Rules(Source(text), order)
+
+
+def compile_file(path: StrPath, *, order: Sequence[str] | None = None) -> Rules:
+    """Compile a UTF-8 rule file. `order` replaces its `order` declaration."""
+    try:
+        with Path(path).open(encoding="utf-8") as file:
+            text = file.read(MAX_CHARACTERS + 2)
+    except OSError as error:
+        raise CdgmcError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise CdgmcError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    return Rules(Source(text, str(path)), order)

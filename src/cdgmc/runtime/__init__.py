@@ -1,0 +1,1 @@
+"""Applies plans to tables and CPU tensors."""
