@@ -79,7 +79,9 @@ class Space:
 
     def __init__(self, columns, formulas, steps):
         self.value = {
-            name: z3.ToReal(z3.Int(name)) * z3.RealVal(steps[name]) if name in steps else z3.Real(name)
+            name: z3.ToReal(z3.Int(name)) * z3.RealVal(steps[name])
+            if name in steps
+            else z3.Real(name)
             for name in columns
         }
         self.solver = z3.SimpleSolver()

@@ -1,10 +1,11 @@
 """Compiled rules: the object that users hold."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
 from cdgmc.compiler.emit import emit
 from cdgmc.compiler.explain import explain
@@ -20,7 +21,23 @@ from cdgmc.grammar.parser import MAX_CHARACTERS
 from cdgmc.grammar.source import Source
 
 if TYPE_CHECKING:
+    import pandas as pd
     import torch
+
+    from cdgmc.runtime.frames import Repaired
+    from cdgmc.runtime.reports import CheckReport, RepairReport
+    from cdgmc.runtime.tables.base import Options
+    from cdgmc.runtime.tables.frame import FrameTable
+
+Frame = TypeVar("Frame")  # a pandas or Dask DataFrame
+
+
+class ReadOptions(TypedDict, total=False):
+    """What a table may leave ambiguous."""
+
+    decimal: str | None  # "." or ","
+    date_format: str | None  # as for strptime
+    sheet: str | None
 
 
 class Rules:
@@ -61,9 +78,52 @@ class Rules:
 
     def layer(self, columns: Sequence[str] | None = None) -> "torch.nn.Module":
         """A differentiable layer for tensors whose last dimension holds `columns`."""
-        from cdgmc.compiler.portable.module import PlanLayer
+        from cdgmc.runtime.layer import FusedLayer
 
-        return PlanLayer(self._for_tensors[1], columns)
+        return FusedLayer(self._for_tensors[1], columns)
+
+    def check(self, data: Any, **options: Unpack[ReadOptions]) -> "CheckReport":
+        """Count the violations in a pandas or Dask DataFrame, or in the file at a path."""
+        if isinstance(data, str | os.PathLike):
+            from cdgmc.runtime.table_files import check_file
+
+            return check_file(self.document, data, _options(options))
+        if _is_dask(data):
+            from cdgmc.runtime.distributed import Partitions
+
+            return Partitions(self.document, data, _options(options)).check()
+        from cdgmc.runtime.jobs import Job
+
+        return Job(self.document, _frame_table(data, options)).check()
+
+    def repair(self, data: Frame, **options: Unpack[ReadOptions]) -> Frame:
+        """A new frame with the same index, columns and dtypes, in which every row is valid."""
+        if _is_dask(data):
+            from cdgmc.runtime.distributed import Partitions
+
+            return cast(Frame, Partitions(self.document, data, _options(options)).repair())
+        return cast(Frame, self.repair_with_report(cast("pd.DataFrame", data), **options).frame)
+
+    def repair_with_report(
+        self, data: "pd.DataFrame", *, set_aside: bool = False, **options: Unpack[ReadOptions]
+    ) -> "Repaired":
+        """The repaired frame, what changed, and with `set_aside` the rows beyond repair."""
+        from cdgmc.runtime.frames import repair_frame
+
+        return repair_frame(self.document, _frame_table(data, options), set_aside)
+
+    def repair_file(
+        self,
+        source: StrPath,
+        target: StrPath,
+        *,
+        rejects: StrPath | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> "RepairReport":
+        """Write a repaired copy. Rows beyond repair go to `rejects`, or without it are an error."""
+        from cdgmc.runtime.table_files import repair_file
+
+        return repair_file(self.document, source, target, rejects, _options(options))
 
     @cached_property
     def _for_tensors(self) -> tuple[System, Plan]:
@@ -89,6 +149,29 @@ class Rules:
 
     def __repr__(self) -> str:
         return f"<Rules: {len(self.document.rules)} rules on {len(self.plan.order)} columns>"
+
+
+def _options(options: ReadOptions) -> "Options":
+    from cdgmc.runtime.tables.base import Options
+
+    if options.get("decimal") not in (None, ".", ","):
+        raise CdgmcError('the decimal mark is "." or ","')
+    return Options(**options)
+
+
+def _is_dask(data: object) -> bool:
+    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+
+
+def _frame_table(data: object, options: ReadOptions) -> "FrameTable":
+    import pandas as pd
+
+    from cdgmc.runtime.tables.frame import FrameTable
+
+    if not isinstance(data, pd.DataFrame):
+        hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"
+        raise CdgmcError(f"expected a pandas DataFrame, not {type(data).__name__}; {hint}")
+    return FrameTable(data, _options(options))
 
 
 def compile(text: str, *, order: Sequence[str] | None = None) -> Rules:

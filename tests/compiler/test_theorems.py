@@ -32,9 +32,15 @@ def random_rows(seed, width, magnitude, dtype):
 
 
 def with_implied_equalities(formulas, space):
-    return [
-        (*f[:3], "==") if f[0] == "cmp" and space.implies((*f[:3], "==")) else f for f in formulas
-    ]
+    """An inequality that can only hold as an equality is judged as one."""
+
+    def rewrite(formula):
+        if formula[0] == "and":
+            return "and", *map(rewrite, formula[1:])
+        equality = (*formula[:3], "==")
+        return equality if formula[0] == "cmp" and space.implies(equality) else formula
+
+    return list(map(rewrite, formulas))
 
 
 def draw_case(data, kind, dtype):

@@ -1,7 +1,7 @@
 """Exact algebra on linear atoms."""
 
 import math
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from fractions import Fraction
 
 from cdgmc.compiler.limits import check_number
@@ -9,7 +9,7 @@ from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Ato
 
 Terms = tuple[tuple[str, int], ...]
 
-_LARGEST_RESERVE = 10**300
+_LARGEST_ROOM = 10**300
 _FLOAT32_INTEGERS = 2**24
 
 
@@ -91,12 +91,22 @@ def cancel(pivot: Atom, other: Atom, column: str, grids: Container[str]) -> Atom
         return atom
     rounds = column not in grids and not _is_a_float(pivot, grids) and not _is_a_float(other, grids)
     shrink = Fraction(atom.terms[0][1], terms[atom.terms[0][0]])
-    reserve = sum(
-        abs(factor * shrink) * (Fraction(parent.reserve) + rounds * abs(parent.constant))
-        for factor, parent in ((pivot_factor, pivot), (other_factor, other))
+    parents = (abs(pivot_factor * shrink), pivot), (abs(other_factor * shrink), other)
+
+    def total(size: Callable[[Atom], float | Exact]) -> float:
+        weighted = sum(factor * Fraction(size(parent)) for factor, parent in parents)
+        return float(min(weighted, _LARGEST_ROOM))
+
+    in_a_chain = column not in grids and _is_a_link(pivot, grids) and _is_a_link(other, grids)
+    both_strict = pivot.relation in STRICT and other.relation in STRICT
+    return atom._replace(
+        between=pivot.between + other.between + both_strict if in_a_chain else 0,
+        depth=max(pivot.depth, other.depth) + rounds,
+        constants=total(lambda a: Fraction(a.constants) + rounds * abs(a.constant)),
+        coefficients=total(
+            lambda a: Fraction(a.coefficients) + rounds * abs(a.coefficient(column))
+        ),
     )
-    depth = max(pivot.depth, other.depth) + rounds
-    return atom._replace(depth=depth, reserve=float(min(reserve, _LARGEST_RESERVE)))
 
 
 def _joint_relation(pivot: Atom, other: Atom) -> str:
@@ -109,11 +119,15 @@ def _joint_relation(pivot: Atom, other: Atom) -> str:
     return "~>=" if all(TOLERANCE_SIGN[relation] > 0 for relation in relations) else ">="
 
 
+def _is_a_link(atom: Atom, grids: Container[str]) -> bool:
+    """Whether it compares a real column with a constant or with another real column."""
+    if TOLERANCE_SIGN[atom.relation] or any(name in grids for name, _ in atom.terms):
+        return False
+    weights = sorted(value for _, value in atom.terms)
+    return len(weights) == 1 or (weights == [-1, 1] and atom.constant == 0)
+
+
 def _is_a_float(atom: Atom, grids: Container[str]) -> bool:
     """Whether a column can sit exactly on this bound: another column, or a small whole number."""
-    if atom.relation in STRICT or atom.depth:
-        return False
-    if len(atom.terms) == 1:
-        return atom.constant.denominator == 1 and abs(atom.constant) <= _FLOAT32_INTEGERS
-    units = all(abs(value) == 1 and name not in grids for name, value in atom.terms)
-    return len(atom.terms) == 2 and atom.constant == 0 and units
+    small = atom.constant.denominator == 1 and abs(atom.constant) <= _FLOAT32_INTEGERS
+    return small and atom.relation == ">=" and not atom.depth and _is_a_link(atom, grids)

@@ -98,6 +98,8 @@ def _contradiction(system: System, group: Sequence[Clause]) -> Problem:
     if inferred := [quote(name) for name in grids if system.type_rule(name) is None]:
         names = ", ".join(inferred)
         hint = f"the data holds {names} on a grid that is too coarse; declare `real {names}`"
+    elif implicit := [system.rules[index].text for index in by_rule if index >= len(statements)]:
+        hint += f", or look at {implicit[0]}: a `category` declaration can add labels"
     return Problem(message, *(statements[index].span for index in conflict), hint=hint)
 
 

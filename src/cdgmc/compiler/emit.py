@@ -110,7 +110,7 @@ def _step(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
 def _clause(clause: Clause) -> str:
     atoms = ", ".join(
         f"Atom({atom.terms!r}, {atom.constant!r}, {atom.relation!r}"
-        f"{_settings(atom, 'depth', 'reserve')})"
+        f"{_settings(atom, *Atom._field_defaults)})"
         for atom in clause.atoms
     )
     return f"Clause(({atoms},), {clause.rules!r}{_settings(clause, 'derived')})"

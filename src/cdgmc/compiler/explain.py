@@ -51,7 +51,7 @@ def _redundant(system: System, plan: Plan) -> Iterator[str]:
     by_rule: dict[int, list[Clause]] = defaultdict(list)
     for clause in system.clauses:
         by_rule[clause.rules[0]].append(clause)
-    found = {index: "always holds" for index in system.formulas.keys() - by_rule.keys()}
+    found = dict.fromkeys(system.formulas.keys() - by_rule.keys(), "always holds")
     wholes = (
         Clause((), (index,), False, frozenset().union(*(clause.reads for clause in clauses)))
         for index, clauses in by_rule.items()

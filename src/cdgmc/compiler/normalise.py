@@ -27,7 +27,15 @@ def ungrouped(node: Node) -> Node:
 
 
 class Normaliser:
-    def __init__(self, source: Source, types: Mapping[str, ColumnType], budget: Budget) -> None:
+    def __init__(
+        self,
+        source: Source,
+        types: Mapping[str, ColumnType],
+        budget: Budget,
+        ties_pass: bool = False,
+    ) -> None:
+        """With `ties_pass`, `>` and `<` are read as `>=` and `<=`."""
+        self._ties_pass = ties_pass
         self._source, self._types, self._budget = source, types, budget
         self.grids = frozenset(name for name, column in types.items() if column.step)
         self._cases = 0
@@ -66,6 +74,8 @@ class Normaliser:
         )
 
     def _compare(self, left: Node, relation: str, right: Node, holds: bool) -> Formula:
+        if self._ties_pass and holds and relation in ("<", ">"):
+            relation += "="
         relation = relation if holds else _NEGATIONS[relation]
         comparison = Node("chain", Span(left.span.start, right.span.end), (left, right))
         sides = sorted((ungrouped(left), ungrouped(right)), key=lambda side: side.kind)

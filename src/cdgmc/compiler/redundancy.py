@@ -64,7 +64,9 @@ class Implications:
         self._lp.changeColBounds(index, 0, math.inf)
         if support is None:
             return None
-        return _confirm(self._atoms[index], [self._atoms[each] for each in support if each != index])
+        return _confirm(
+            self._atoms[index], [self._atoms[each] for each in support if each != index]
+        )
 
     def withdraw(self, index: int) -> None:
         """Stop using this atom in proofs."""

@@ -98,7 +98,7 @@ class System:
             limits = column.limits
             if column.kind == "category":
                 limits = 0, len(column.labels) - column.closed
-            if limits is None:
+            if limits is None or not (column.closed or column.labels):
                 continue
             index = self.type_rule(name) if column.kind == "category" else None
             if index is None:

@@ -33,12 +33,15 @@ class Wording:
 
     def clause(self, clause: Clause, column: str) -> str:
         own = " or ".join(self._atom(a, column) for a in clause.atoms if a.coefficient(column))
-        others = [self._atom(a, a.terms[0][0]) for a in clause.atoms if not a.coefficient(column)]
+        guards = [atom for atom in clause.atoms if not atom.coefficient(column)]
+        others = list(dict.fromkeys(self._guard(atom, guards) for atom in guards))
         return printable(own + (" unless " + " or ".join(others) if others else ""))
 
     def lattice(self, lattice: Lattice, column: str) -> str:
         step = self._step(column)
-        offset = self._sum([(n, v * step) for n, v in lattice.terms], lattice.constant * step, column)
+        offset = self._sum(
+            [(n, v * step) for n, v in lattice.terms], lattice.constant * step, column
+        )
         stride = self._amount(lattice.stride * step, column)
         text = f"{quote(column)} is a multiple of {stride}"
         return printable(text if offset == "0" else f"{text}, plus {offset}")
@@ -55,6 +58,19 @@ class Wording:
 
     def _step(self, column: str) -> Exact:
         return self._types[column].step or 1
+
+    def _guard(self, atom: Atom, beside: list[Atom]) -> str:
+        """An atom, or the `!=` that it is one half of."""
+        column = next((name for name, value in atom.terms if value > 0), atom.terms[0][0])
+        on_grid = all(self._types[name].step for name, _ in atom.terms)
+        point = atom._replace(constant=atom.constant + on_grid, relation="==")
+        other = point.flipped(atom.relation)
+        if (on_grid or atom.relation == ">>") and other._replace(
+            constant=other.constant - on_grid
+        ) in beside:
+            point = point if point.terms[0][1] > 0 else point.flipped("==")
+            return self._atom(point, point.terms[0][0]).replace(" == ", " != ", 1)
+        return self._atom(atom, column)
 
     def _atom(self, atom: Atom, column: str) -> str:
         weight = atom.coefficient(column)

@@ -149,7 +149,7 @@ class WorkingSet:
 
 
 def _strength(atom: Atom) -> tuple[object, ...]:
-    return -atom.constant, atom.relation in STRICT, atom.relation != "~>=", atom.depth, atom.reserve
+    return -atom.constant, atom.relation in STRICT, atom.relation != "~>=", *atom[3:]
 
 
 def add_unless_subsumed(clauses: list[Clause], clause: Clause) -> bool:

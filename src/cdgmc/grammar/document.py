@@ -20,7 +20,7 @@ class DeclaredType(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(eq=False)
 class Document:
     source: Source
     statements: list[Node]
@@ -31,6 +31,15 @@ class Document:
     missing_codes: dict[str, dict[Fraction, Node]] = field(default_factory=dict)
     positional: bool = False  # a PiShield file, where y_i is column i
     first_mention: dict[str, Node] = field(default_factory=dict)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Document) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[str, ...]:
+        return self.source.name, self.source.text, *self.order
 
     @property
     def rules(self) -> list[Node]:

@@ -158,8 +158,8 @@ def _syntax_problem(error: UnexpectedToken, statement: str, span: Span) -> Probl
         return Problem("the line ends too early", Span(span.end, span.end + 1), hint=hint)
     if token in KEYWORDS and "QUOTED_NAME" in accepted:
         hint = f"if {token} is a column, put it in backticks"
-    elif token.lower() in KEYWORDS and token not in KEYWORDS:
-        hint = f"keywords are lower case: {token.lower()}"
+    elif word := re.search(r"\b(IF|If|THEN|Then|AND|OR|NOT|IN)\b", statement[: token.end_pos]):
+        hint = f"keywords are lower case: {word[0].lower()}"
     elif re.search(r"=[<>]|<>", statement[max(0, token.start_pos - 1) : token.end_pos]):
         hint = "the comparisons are >=, >, <=, <, == and !="
     at = Span(span.start + token.start_pos, span.start + token.end_pos)

@@ -44,6 +44,9 @@ class Edges:
                 beside.append(bound)
             else:
                 self.row[bound] = self.landing[bound] = bound.sources[0]
+        beside.sort(key=lambda bound: -bound.skip)
+        skips = range(1, beside[0].skip) if beside else ()
+        self._further = [sum(bound.skip > done for bound in beside) for done in skips]
         self._beside = self._place(beside, layout, self.row, self.landing) if beside else None
         self._beside_sources = layout.index([bound.sources[0] for bound in beside])
         self._beside_towards = layout.column([bound.sign * torch.inf for bound in beside], dtype)
@@ -67,11 +70,11 @@ class Edges:
     def fill(self, registers: Tensor, undecided: Flags) -> None:
         if self._beside:
             towards = self._beside_towards
-            sources = registers.index_select(0, self._beside_sources)
-            if sources.dtype == towards.dtype:
-                torch.nextafter(sources, towards, out=registers[self._beside])
-            else:
-                registers[self._beside] = sources.to(towards.dtype).nextafter_(towards)
+            edges = registers.index_select(0, self._beside_sources).to(towards.dtype)
+            edges.nextafter_(towards)
+            for count in self._further:
+                edges[:count].nextafter_(towards[:count])
+            registers[self._beside] = edges
         for sums, rows, landing_rows in self._sums:
             registers[rows], landing, doubts = sums.evaluate(registers)
             if landing is not None:

@@ -35,6 +35,7 @@ class Engine:
     ) -> None:
         self.plan, self._dtype, self._device = plan, dtype, device
         narrow = dtype == torch.float32
+        self._bits = torch.int32 if narrow else torch.int64
         self.formats = {step.column: Format(narrow, step.scale) for step in plan.steps()}
         self.slots = lower(plan, self.formats)
         position = {name: index for index, name in enumerate(columns)}
@@ -113,8 +114,10 @@ class Engine:
         values, picks, stuck, undecided = outcome
         left = self._retry(given, outcome) if stuck or undecided else None
         given, values = given[self._moving], values[self._moving]
-        # Adding zero drops the sign that a corrected zero may have got; a valid -0.0 keeps its own.
-        values = torch.where(values == given, given, values.add_(0.0))
+        # A corrected zero loses the sign that it may have got, but a valid -0.0 keeps its own.
+        values.add_(0.0)
+        if given.numel() and given.view(self._bits).amin().item() == torch.iinfo(self._bits).min:
+            values = torch.where(values == given, given, values)
         y.index_copy_(1, self._moving_index, values.t())
         if left is not None:
             self.solve_exactly(y, picks, left.t().nonzero().tolist(), first_row)

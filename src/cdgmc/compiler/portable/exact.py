@@ -1,15 +1,21 @@
 """Correct one row in exact arithmetic. Only rows that a fast pass cannot settle come here."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from itertools import product
 from typing import NamedTuple
 
 from cdgmc.compiler.portable.formats import Format
-from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, Placement
+from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, Placement, holds
 from cdgmc.compiler.portable.plan import EQUALITIES, MARGINS, Atom, Clause, Exact, Group, Plan
 from cdgmc.errors import RowError
 
-_SEARCH_EFFORT = 100_000  # clause evaluations, for each of the two searches
+_SEARCH_EFFORT = 100_000  # clause evaluations, for each search
 _MOST_WALKS = 200
+_MOST_EXCLUSIONS = 24
+
+Lesson = Callable[[Placement, Mapping[str, Exact]], Clause | None]
 
 
 class Walk(NamedTuple):
@@ -41,8 +47,9 @@ class RowSolver:
         if not first.dead_end.step.fixed:
             retries = (self._walk(margin=margin) for margin in MARGINS)
             found = next((walk for walk in retries if not walk.dead_end), None)
-            found = found or self._search_by_exclusion(first) or self._search_by_pinning(first)
-            found = found or self._from_witness()
+            found = found or self._learn(first, self._exclusion, _MOST_EXCLUSIONS)
+            found = found or self._learn(first, self._widening, self._walks_allowed)
+            found = found or self._search_by_pinning(first) or self._from_witness()
         if found:
             return found
         raise RowError(f"{row_name} cannot be corrected: {self._reason(first.dead_end)}")
@@ -55,7 +62,7 @@ class RowSolver:
         for clause in extra:
             added.setdefault(self._last_column(clause), []).append(clause)
         for step in self._group.steps:
-            step = step if with_derived else step._replace(lattice=None)  # noqa: PLW2901
+            step = step if with_derived else step._replace(lattice=None)
             placement = Placement(step, values, self._formats)
             clauses = [*step.clauses, *added.get(step.column, ())]
             placement.restrict(clauses, 0 if step.fixed else margin, with_derived)
@@ -69,26 +76,55 @@ class RowSolver:
 
     def _last_column(self, clause: Clause) -> str:
         names = [name for atom in clause.atoms for name, _ in atom.terms if name in self._position]
-        return max(names, key=self._position.__getitem__, default=self._group.steps[0].column)
+        return max(names, key=self._position.__getitem__)
 
-    def _search_by_exclusion(self, walk: Walk) -> Walk | None:
-        """On grids, rule out the values that led to a dead end. This finds the least change."""
+    def _learn(self, walk: Walk, lesson: Lesson, most: int) -> Walk | None:
+        """Add a clause on the earlier columns for each dead end, until a walk gets through."""
         learned: list[Clause] = []
-        while dead_end := walk.dead_end:
-            terms = [term for gap in dead_end.blockers for a in gap.clause.atoms for term in a.terms]
-            offset = dead_end.step.lattice.terms if dead_end.step.lattice else ()
-            blamed = sorted({name for name, _ in (*terms, *offset)} - {dead_end.step.column})
-            on_grids = all(self._formats[name].scale for name in blamed)
-            if not blamed or not on_grids or len(learned) == self._walks_allowed:
+        while walk.dead_end:
+            clause = None if len(learned) == most else lesson(walk.dead_end, walk.values)
+            if clause is None:
                 return None
-            atoms = (
-                Atom(((name, sign),), -sign * walk.values[name], ">")
-                for name in blamed
-                for sign in (1, -1)
-            )
-            learned.append(Clause(tuple(atoms), ()))
+            learned.append(clause)
             walk = self._walk(learned)
         return walk
+
+    def _exclusion(self, dead_end: Placement, values: Mapping[str, Exact]) -> Clause | None:
+        """On grids, rule out just the values that led here. This keeps the change the least."""
+        terms = [term for gap in dead_end.blockers for a in gap.clause.atoms for term in a.terms]
+        offset = dead_end.step.lattice.terms if dead_end.step.lattice else ()
+        blamed = sorted({name for name, _ in (*terms, *offset)} - {dead_end.step.column})
+        if not blamed or not all(self._formats[name].scale for name in blamed):
+            return None
+        atoms = (Atom(((n, sign),), -sign * values[n], ">") for n in blamed for sign in (1, -1))
+        return Clause(tuple(atoms), ())
+
+    def _widening(self, dead_end: Placement, values: Mapping[str, Exact]) -> Clause | None:
+        """Ask for enough room between the two closest opposite limits to hold a stored value."""
+        column = dead_end.step.column
+        lows, highs = (
+            [gap.limits[sign] for gap in dead_end.blockers if sign in gap.limits]
+            for sign in (1, -1)
+        )
+        for low, high in sorted(product(lows, highs), key=lambda two: abs(two[0].aim + two[1].aim)):
+            terms: dict[str, Exact] = {}
+            for atom in (low.atom, high.atom):
+                for name, value in atom.terms:
+                    terms[name] = terms.get(name, 0) + Fraction(
+                        value, abs(atom.coefficient(column))
+                    )
+            terms = {name: value for name, value in terms.items() if value}
+            above = dead_end.storable(1, max(low.aim, -high.aim), True)
+            below = dead_end.storable(-1, max(-low.aim, high.aim), True)
+            if terms and above is not None and below is not None:
+                room = -high.aim - low.aim
+                wanted = dead_end.step.lattice.stride if dead_end.step.lattice else 1
+                wanted = wanted if dead_end.step.scale else above + below
+                constant = room - wanted - sum(value * values[n] for n, value in terms.items())
+                multiple = math.lcm(*(value.denominator for value in terms.values()))
+                whole = tuple((name, int(value * multiple)) for name, value in terms.items())
+                return Clause((Atom(whole, constant * multiple, ">="),), ())
+        return None
 
     def _search_by_pinning(self, start: Walk) -> Walk | None:
         """Give the stuck column a value beside its gap, and make the earlier columns fit it."""
@@ -118,17 +154,21 @@ class RowSolver:
         for value in sorted(candidates, key=lambda value: abs(value - self._row[column]))[:8]:
             alias = f"{column}\n{len(self._pinned)}"  # no column's name holds a line break
             self._pinned[alias], self._formats[alias] = value, dead_end.format
-            yield [
-                Clause(
-                    tuple(
-                        a._replace(terms=tuple((alias if n == column else n, v) for n, v in a.terms))
-                        for a in gap.clause.atoms
-                        if a.relation not in EQUALITIES
-                    ),
-                    (),
-                )
-                for gap in dead_end.gaps
-            ]
+            pinned = (self._pin(gap.clause, column, alias) for gap in dead_end.gaps)
+            clauses = [clause for clause in pinned if clause is not None]
+            if all(clause.atoms for clause in clauses):
+                yield clauses
+
+    def _pin(self, clause: Clause, column: str, alias: str) -> Clause | None:
+        """What `clause` asks of the earlier columns once `column` is pinned; None if nothing."""
+        atoms = []
+        for atom in (atom for atom in clause.atoms if atom.relation not in EQUALITIES):
+            terms = tuple((alias if name == column else name, value) for name, value in atom.terms)
+            if any(name in self._position for name, _ in terms):
+                atoms.append(atom._replace(terms=terms))
+            elif holds(atom._replace(terms=terms), self._pinned, self._formats):
+                return None
+        return Clause(tuple(atoms), ())
 
     def _change(self, walk: Walk) -> tuple[bool, list[Exact]]:
         placed = [name for name in self._position if name in walk.values]

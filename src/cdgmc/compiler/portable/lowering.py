@@ -10,6 +10,9 @@ from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, limit_of, mar
 from cdgmc.compiler.portable.plan import STRICT, Atom, Clause, Exact, Plan, Step
 
 UNIT_ROUNDOFF = 2.0**-53
+_SMALL_WEIGHTS = 2.0**26  # times a float32, still exact in float64
+_MOST_BETWEEN = 8  # longer strict chains get their room from margins
+UNDERFLOW = 2e-323  # covers the error of a division whose result is subnormal
 
 
 class Bound(NamedTuple):
@@ -25,7 +28,8 @@ class Bound(NamedTuple):
     rounded: bool  # the numbers above are too long for floats
     tolerance: float
     margin: tuple[float, float]  # one unit: relative to the terms' sizes, and absolute
-    is_copy: bool  # the edge is another column's value
+    is_copy: bool  # the edge is another column's value, or `skip` floats past it
+    skip: int
     # Without sources: the last allowed value, and where a moved value lands.
     edge: float
     landing: float
@@ -45,6 +49,16 @@ class Test(NamedTuple):
         return len({bound.sign for bound in self.bounds}) == 2
 
 
+class Strides(NamedTuple):
+    """A lattice. The default allows every whole number."""
+
+    sources: tuple[int, ...] = ()
+    weights: tuple[float, ...] = ()
+    constant: float = 0.0
+    stride: float = 1.0
+    reads: tuple[int, ...] = ()
+
+
 class Slot(NamedTuple):
     """A column's step."""
 
@@ -53,7 +67,7 @@ class Slot(NamedTuple):
     group: int
     level: int  # it reads only columns of lower levels; no clause moves a column of level 0
     tests: tuple[Test, ...]
-    lattice: tuple[tuple[int, ...], tuple[float, ...], float, float] | None
+    lattice: Strides | None
     safe_steps: float  # float64 arithmetic on its grid is exact up to here
     slopes: dict[int, list[tuple[int, float]]]  # by pick: the derivative by each source
     equation: int  # the pick of an equality that determines the column, or 0
@@ -69,7 +83,7 @@ def lower(plan: Plan, formats: Mapping[str, Format]) -> list[Slot]:
         levels[step.column] = moves + max((levels.get(name, 0) for name in read), default=0)
     steps = [(step, number) for number, group in enumerate(plan.groups) for step in group.steps]
     steps.sort(key=lambda each: (levels[each[0].column], *step_shape(each[0])))
-    lowering = _Lowering(formats, {step.column: slot for slot, (step, _) in enumerate(steps)})
+    lowering = Lowering(formats, {step.column: slot for slot, (step, _) in enumerate(steps)})
     return [lowering.slot(step, group, levels[step.column]) for step, group in steps]
 
 
@@ -77,6 +91,21 @@ def step_shape(step: Step) -> tuple[bool, bool, bool]:
     """Whether it has holes, a lattice, and is a category: each takes its own vector code."""
     sides = ({a.coefficient(step.column) for a in clause.atoms} - {0} for clause in step.clauses)
     return any(min(side) < 0 < max(side) for side in sides), bool(step.lattice), step.category
+
+
+def error_factors(bound: Bound) -> tuple[float, float]:
+    """An edge computed in floats is off by at most these times its terms' sizes and its value."""
+    in_sum = len(bound.sources) + bool(bound.offset) + bound.rounded + 0.01
+    shifted = bool(bound.tolerance or any(bound.margin))
+    after_sum = (bound.divisor != 1) + bound.rounded + shifted + 1.01
+    by_size = (in_sum * UNIT_ROUNDOFF + 3 * bound.tolerance**2) / bound.divisor
+    return by_size, after_sum * UNIT_ROUNDOFF
+
+
+def is_plain(bound: Bound) -> bool:
+    """Whether its sum can be exact in floats, given suitable values."""
+    small = sum(map(abs, bound.weights)) + bound.divisor < _SMALL_WEIGHTS
+    return small and not bound.rounded and not bound.tolerance
 
 
 def _as_float(value: Exact) -> float:
@@ -87,9 +116,12 @@ def _as_float(value: Exact) -> float:
         return math.nan
 
 
-class _Lowering:
+class Lowering:
     def __init__(self, formats: Mapping[str, Format], slots: dict[str, int]) -> None:
         self._formats, self._slots = formats, slots
+        # Floats between two columns can be counted only if all columns have the same floats.
+        reals = {own for own in formats.values() if not own.scale}
+        self._one_format = len(reals) == 1 and not reals.pop().long
 
     def slot(self, step: Step, group: int, level: int) -> Slot:
         own = self._formats[step.column]
@@ -101,7 +133,9 @@ class _Lowering:
         if strides := step.lattice:
             sources = tuple(self._slots[name] for name, _ in strides.terms)
             weights = tuple(_as_float(value) for _, value in strides.terms)
-            lattice = sources, weights, _as_float(strides.constant), _as_float(strides.stride)
+            constant, stride = _as_float(strides.constant), _as_float(strides.stride)
+            reads = tuple(self._slots[name] for name in strides.reads)
+            lattice = Strides(sources, weights, constant, stride, reads)
         safe_steps = min(own.most_steps, 2**53 - 1 if own.scale == 1 else 2**51)
         slopes, equation = self._derivatives(step)
         return Slot(step, own, group, level, tuple(tests), lattice, safe_steps, slopes, equation)
@@ -128,9 +162,15 @@ class _Lowering:
             if atom.coefficient(step.column):
                 bounds.append(self.bound(atom, step.column, with_margin=not step.fixed))
             else:
-                guards.append(tuple(self.bound(half, half.terms[0][0]) for half in atom.halves()))
+                guards.append(self.guard(atom))
         reads = tuple(sorted(self._slots[name] for name in clause.reads))
         return Test(tuple(guards), tuple(bounds), first_pick, clause.derived, reads)
+
+    def guard(self, atom: Atom) -> tuple[Bound, ...]:
+        """Bounds that all hold exactly when the atom does."""
+        # A real column's edge need not be known as closely as a grid column's.
+        column, _ = min(atom.terms, key=lambda term: bool(self._formats[term[0]].scale))
+        return tuple(self.bound(half, column) for half in atom.halves())
 
     def bound(self, atom: Atom, column: str, with_margin: bool = False) -> Bound:
         own, coefficient = self._formats[column], atom.coefficient(column)
@@ -141,7 +181,8 @@ class _Lowering:
         tolerance = tolerance_of(atom, self._formats)
         relative, absolute, least = margin_of(atom, own) if with_margin else (0.0, 0.0, 0.0)
         is_copy = len(others) == 1 and whole == [sign, 0, 1] and not tolerance and not own.long
-        edge, landing = (0.0, 0.0) if others else self._constant_edge(atom, column)
+        between = atom.between if self._one_format and atom.between <= _MOST_BETWEEN else 0
+        edge, landing = (0.0, 0.0) if others else self._constant_edge(atom, column, between)
         return Bound(
             column=self._slots[column],
             sign=sign,
@@ -154,14 +195,17 @@ class _Lowering:
             tolerance=tolerance,
             margin=(relative, absolute * _as_float(Fraction(1, abs(coefficient))) + least),
             is_copy=is_copy and self._formats[others[0][0]] == own,
+            skip=(atom.relation in STRICT) + between,
             edge=sign * edge + 0.0,
             landing=sign * landing + 0.0,
         )
 
-    def _constant_edge(self, atom: Atom, column: str) -> tuple[float, float]:
+    def _constant_edge(self, atom: Atom, column: str, between: int) -> tuple[float, float]:
         own = self._formats[column]
         limit = limit_of(atom, column, {}, self._formats)
         edge = own.at_least(limit.edge, limit.strict)
+        for _ in range(between):
+            edge = None if edge is None else own.at_least(edge, True)
         if edge is None:
             return math.inf, math.inf
         landing = max(edge, own.nearest(limit.aim))

@@ -113,7 +113,9 @@ class Picker:
         self._unsnapped = layout.index(unsnapped) if has_lattices else None
         self._count = len(slots)
         self._columns = layout.index([bound.column for bound, *_ in entries])
-        self._signed_picks = layout.column([bound.sign * pick for bound, pick, *_ in entries], dtype)
+        self._signed_picks = layout.column(
+            [bound.sign * pick for bound, pick, *_ in entries], dtype
+        )
         self._landings = layout.index([landing for _, _, landing, _ in entries])
         always = layout.constant(math.inf)
         binding = [always if row is None else row for *_, row in entries]

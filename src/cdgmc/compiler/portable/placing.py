@@ -19,6 +19,7 @@ class Limit(NamedTuple):
     strict: bool
     aim: Exact  # the edge without its tolerance: where a moved value should land
     pick: int
+    atom: Atom
 
     def allows(self, oriented: Exact) -> bool:
         return oriented > self.edge or (oriented == self.edge and not self.strict)
@@ -45,8 +46,8 @@ def margin_of(atom: Atom, own: Format) -> tuple[float, float, float]:
     """One unit of margin: relative to the bound's terms, beside them, and on the column."""
     if own.scale or atom.relation == "~>=":
         return 0.0, 0.0, 0.0
-    away_from_zero = (atom.depth + (atom.relation in STRICT)) * own.near_zero
-    return atom.depth * own.epsilon, atom.reserve * own.epsilon, away_from_zero
+    absolute = atom.constants * own.epsilon + atom.coefficients * 2 * own.near_zero
+    return atom.depth * own.epsilon, absolute, (atom.relation in STRICT) * own.near_zero
 
 
 def limit_of(
@@ -67,7 +68,7 @@ def limit_of(
     if margin:
         relative, absolute, least = map(Fraction, margin_of(atom, formats[column]))
         edge += margin * ((relative * sum(map(abs, parts)) + absolute) / weight + least)
-    return Limit(edge, atom.relation in STRICT, aim, pick)
+    return Limit(edge, atom.relation in STRICT, aim, pick, atom)
 
 
 def holds(atom: Atom, values: Mapping[str, Exact], formats: Mapping[str, Format]) -> bool:

@@ -23,8 +23,12 @@ class Atom(NamedTuple):
     terms: tuple[tuple[str, int], ...]
     constant: Exact
     relation: str
-    depth: int = 0  # how many roundings of later columns a derived atom must leave room for
-    reserve: float = 0.0  # the size of the constants that those roundings act on
+    # A derived atom leaves room for later columns to be rounded: how many roundings in a row,
+    # and the total size of the constants and of the coefficients that they act on.
+    depth: int = 0
+    constants: float = 0.0
+    coefficients: float = 0.0
+    between: int = 0  # floats that must lie between its sides: 1 for a < c, from a < b < c
 
     def coefficient(self, column: str) -> int:
         return next((value for name, value in self.terms if name == column), 0)

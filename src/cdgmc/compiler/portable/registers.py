@@ -54,7 +54,9 @@ class Reduction:
         for batch in batches:
             length = len(sets[batch[0]])
             batch.sort()
-            rows = [sets[number][at % len(sets[number])] for at in range(length) for number in batch]
+            rows = [
+                sets[number][at % len(sets[number])] for at in range(length) for number in batch
+            ]
             self._batches.append((layout.index(rows), length, len(batch)))
         joined = [number for batch in batches for number in batch]
         self._unsort = layout.index(sorted(range(len(sets)), key=joined.__getitem__))

@@ -6,10 +6,13 @@ import torch
 from torch import Tensor
 
 from cdgmc.compiler.portable.formats import Format
-from cdgmc.compiler.portable.lowering import UNIT_ROUNDOFF, Bound
-
-_SMALL_WEIGHTS = 2.0**26  # times a float32, still exact in float64
-_UNDERFLOW = 2e-323  # covers a division whose result is subnormal
+from cdgmc.compiler.portable.lowering import (
+    UNDERFLOW,
+    UNIT_ROUNDOFF,
+    Bound,
+    error_factors,
+    is_plain,
+)
 
 
 class Sums:
@@ -50,9 +53,8 @@ class Sums:
         self._spread = 16 * max(
             sum(map(abs, row.values())) + b.divisor for row, b in zip(rows, bounds, strict=True)
         )
-        self._errors = column_of(
-            [_relative_error(row, bound) for row, bound in zip(rows, bounds, strict=True)]
-        )
+        self._size_errors = column_of([error_factors(bound)[0] for bound in bounds])
+        self._aim_errors = column_of([error_factors(bound)[1] for bound in bounds])
         self._tolerances = column_of([bound.tolerance for bound in bounds])
         self._relative_margins = column_of([margin * bound.margin[0] for bound in bounds])
         self._margins = column_of([margin * bound.margin[1] for bound in bounds])
@@ -77,7 +79,8 @@ class Sums:
                 return self._oriented(self._storable(aim)), None, None
             inexact = lost != 0
         size = self._sizes @ magnitudes
-        error = (size * self._errors).add_(size.clamp(max=_UNDERFLOW))
+        error = size.clamp(max=UNDERFLOW).addcmul_(size, self._size_errors)
+        error.addcmul_(aim.abs(), self._aim_errors)
         edge = aim
         if inexact is not None:
             error *= inexact
@@ -147,12 +150,5 @@ class Sums:
 
 def sum_kind(bound: Bound, margin: int) -> tuple[bool, bool, bool]:
     """Whether a bound is strict, loose and plain. Bounds share a `Sums` if they agree in these."""
-    small = sum(map(abs, bound.weights)) + bound.divisor < _SMALL_WEIGHTS and not bound.rounded
-    shifted = bound.tolerance or (margin and any(bound.margin))
-    return bound.strict, bound.tolerance > 0, small and not shifted
-
-
-def _relative_error(row: dict[int, float], bound: Bound) -> float:
-    """Times the terms' sizes, this covers the sum, the division and the shifts of the edge."""
-    roundings = len(row) + 2.25 + 2 * bound.rounded + bool(bound.tolerance or any(bound.margin))
-    return (roundings * UNIT_ROUNDOFF + 3 * bound.tolerance**2) / bound.divisor
+    shifted = bool(margin and any(bound.margin))
+    return bound.strict, bound.tolerance > 0, is_plain(bound) and not shifted

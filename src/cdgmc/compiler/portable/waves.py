@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cdgmc.compiler.portable.edges import Edges, Flags
-from cdgmc.compiler.portable.lowering import Slot, Test
+from cdgmc.compiler.portable.lowering import Slot, Strides, Test
 from cdgmc.compiler.portable.registers import Layout, Reduction
 
 
@@ -58,7 +58,9 @@ class Side:
         unbounded = [layout.constant(-sign * torch.inf)]
         self._tightest = Reduction(layout, [each or unbounded for each in limits], sign > 0)
         self.is_limited = any(limits)
-        self.holes = layout.index([row_of.get(t, choices(t)[0]) for e in own for t in e if t.is_hole])
+        self.holes = layout.index(
+            [row_of.get(t, choices(t)[0]) for e in own for t in e if t.is_hole]
+        )
 
     def evaluate(self, registers: Tensor) -> Tensor | None:
         """Each column's tightest limit, or None if no column has one."""
@@ -166,13 +168,13 @@ class Lattices:
     """Snaps to offset + stride * k. It may be approximate: the equality itself is checked later."""
 
     def __init__(self, slots: Sequence[Slot], layout: Layout) -> None:
-        lattices = [slot.lattice or ((), (), 0.0, 1.0) for slot in slots]
+        lattices = [slot.lattice or Strides() for slot in slots]
         self._applies = layout.column([bool(slot.lattice) for slot in slots], torch.bool)
-        self._owners = layout.index([at for at, each in enumerate(lattices) for _ in each[0]])
-        self._sources = layout.index([source for each in lattices for source in each[0]])
-        self._weights = layout.column([weight for each in lattices for weight in each[1]])
-        self._constants = layout.column([each[2] for each in lattices])
-        self._strides = layout.column([each[3] for each in lattices])
+        self._owners = layout.index([at for at, each in enumerate(lattices) for _ in each.sources])
+        self._sources = layout.index([source for each in lattices for source in each.sources])
+        self._weights = layout.column([weight for each in lattices for weight in each.weights])
+        self._constants = layout.column([each.constant for each in lattices])
+        self._strides = layout.column([each.stride for each in lattices])
         self._scales = layout.column([slot.step.scale or 1 for slot in slots])
         self._on_grid = layout.column([bool(slot.step.scale) for slot in slots], torch.bool)
         self._narrow = slots[0].format.narrow

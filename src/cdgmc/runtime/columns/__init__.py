@@ -1,0 +1,1 @@
+"""Read a table column in its own type, and write corrected cells back in it."""

@@ -1,0 +1,52 @@
+"""Columns of categories."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.compiler.portable.plan import Exact
+from cdgmc.compiler.wording import spell_number
+from cdgmc.errors import DataError
+from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, mask
+
+
+class Labels(Cells):
+    """Spaces around a label do not count. Only an empty cell is missing: NA may be a label."""
+
+    def __init__(self, array: pa.Array, reading: Reading, first_row: int) -> None:
+        super().__init__(array, reading, first_row)
+        if pa.types.is_floating(array.type):
+            array = pc.if_else(pc.is_nan(array), None, array)
+        encoded = array.cast(pa.string()).dictionary_encode()
+        self._labels = [label.strip() for label in encoded.dictionary.to_pylist()] + [""]
+        self._indices = encoded.indices.fill_null(len(self._labels) - 1).to_numpy()
+        self._gaps = {"", *map(spell_number, reading.missing_codes)}
+
+    def profile(self) -> Profile:
+        counts: Counter[str] = Counter()
+        for label, count in zip(self._labels, np.bincount(self._indices).tolist(), strict=False):
+            if label not in self._gaps:
+                counts[label] += count
+        return Profile("category", labels=counts)
+
+    def floats(self, column: Column) -> np.ndarray:
+        own, known = pa.array(self._labels), [label.strip() for label in column.type.labels]
+        # A label that the declaration lacks gets the code after the last, which breaks its range.
+        codes = pc.index_in(own, pa.array(known, pa.string())).fill_null(len(known)).to_numpy()
+        is_gap = mask(pc.is_in(own, pa.array(self._gaps)))
+        self._codes: np.ndarray = np.where(is_gap, np.nan, codes)[self._indices]
+        return self._codes
+
+    def exact(self, row: int, column: Column) -> Exact:
+        return int(self._codes[row])
+
+    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
+        try:
+            return pa.array(column.type.labels).take(values).cast(self.array.type)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise DataError(
+                f"column {self.reading.name!r} is stored as {self.array.type}, which cannot hold "
+                "its labels; convert it to text"
+            ) from None

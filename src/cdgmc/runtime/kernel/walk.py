@@ -1,0 +1,265 @@
+"""Correct a block of rows: the steps of placing.py, on 64 rows at once."""
+
+import math
+
+from cdgmc.compiler.portable.placing import CONSTANT
+from cdgmc.compiler.portable.plan import MARGINS
+from cdgmc.runtime.kernel import lanes as v
+from cdgmc.runtime.kernel.edges import called, edge_of, inlined, judge
+from cdgmc.runtime.kernel.lanes import ALL, Lanes, Table
+from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE
+
+
+@inlined
+def correct_group(
+    group: Table, program: Table, registers: Table, has_gaps: bool, rows: int
+) -> tuple[int, int]:
+    """Correct the lanes in `rows`. Returns those that are stuck, and those that are undecided."""
+    stuck, undecided = rows, 0
+    for attempt in range(-1 if group.written_first else 0, 1 + group.has_margins * len(MARGINS)):
+        margin = float(MARGINS[attempt - 1]) if attempt > 0 else 0.0
+        active, stuck = stuck, 0
+        for index in range(group.steps, group.steps_end):
+            no_value, doubtful = _place(
+                program.steps[index],
+                program,
+                registers,
+                active,
+                rows,
+                attempt >= 0,
+                margin,
+                has_gaps,
+            )
+            stuck |= no_value & active
+            undecided |= doubtful & active
+        stuck &= ~undecided
+        if not stuck:
+            break
+    return stuck, undecided
+
+
+@inlined
+def in_steps(given: Lanes, scale: float) -> Lanes:
+    """The nearest grid point. A tie goes to the lower one."""
+    below = v.floor(given * scale)
+    above = given - below > 0.5 if scale == 1 else given > (below + 0.5) / scale
+    return v.select(above, below + 1, below)
+
+
+@inlined
+def as_stored(step: Table, registers: Table) -> Lanes:
+    value = v.load(registers, step.register)
+    if step.scale > 1:
+        value = v.to_float32(value / step.scale) if step.narrow else value / step.scale
+    return value + 0.0
+
+
+@inlined
+def _place(
+    step: Table,
+    program: Table,
+    registers: Table,
+    active: int,
+    rows: int,
+    with_derived: bool,
+    margin: float,
+    has_gaps: bool,
+) -> tuple[int, int]:
+    given = v.load(registers, step.register + GIVEN)
+    start = in_steps(given, step.scale) if step.scale else given
+    present = given == given if has_gaps else ALL
+    value, pick, stuck, undecided = start, v.splat(0.0), 0, 0
+    if step.simple and with_derived and not has_gaps:
+        if step.lowers < step.tests_end:
+            value, pick, stuck, undecided = _clamp(step, program, registers, start, margin)
+    else:
+        value, pick, stuck, undecided = _nearest(
+            step, program, registers, start, active, with_derived, margin, has_gaps
+        )
+    if step.scale:
+        undecided |= ~(v.magnitude(value) <= step.safe_steps)
+    if active != rows:
+        value = v.select(active, value, v.load(registers, step.register))
+        pick = v.select(active, pick, v.load(registers, step.register + PICK))
+    v.store(registers, step.register, value)
+    v.store(registers, step.register + PICK, pick)
+    if step.fixed:
+        undecided |= as_stored(step, registers) != given
+    return stuck & present, undecided & present
+
+
+@inlined
+def _clamp(
+    step: Table, program: Table, registers: Table, start: Lanes, margin: float
+) -> tuple[Lanes, Lanes, int, int]:
+    """`_nearest` for plain bounds, with few enough live values to stay in the CPU's registers."""
+    value, pick, low, undecided = start, v.splat(0.0), v.splat(-math.inf), 0
+    for index in range(step.lowers, step.tests_end):
+        bound = program.bounds[program.tests[index].bounds]
+        edge, _, doubtful = edge_of(
+            bound, program.terms, registers, value * bound.sign, margin, ALL
+        )
+        undecided |= doubtful
+        if bound.sign > 0:
+            pick = v.select(value < edge, v.splat(bound.pick), pick)
+            value, low = v.larger(value, edge), v.larger(low, edge)
+        else:
+            pick = v.select(value > edge * -1, v.splat(bound.pick), pick)
+            value = v.smaller(value, edge * -1)
+    return value, pick, ~(value - low >= 0), undecided  # an infinite edge gives NaN here
+
+
+@called
+def _nearest(
+    step: Table,
+    program: Table,
+    registers: Table,
+    start: Lanes,
+    active: int,
+    with_derived: bool,
+    margin: float,
+    has_gaps: bool,
+) -> tuple[Lanes, Lanes, int, int]:
+    """The nearest allowed value, what set it, and where that is stuck or undecided."""
+    value, pick, stuck, undecided = start, v.splat(0.0), 0, 0
+    low, high, holes = v.splat(-math.inf), v.splat(math.inf), 0
+    for index in range(step.lowers, step.tests_end):
+        test = program.tests[index]
+        if test.derived and not with_derived:
+            continue
+        live, doubtful = _binding(test, program, registers, active, has_gaps)
+        undecided |= doubtful
+        for side in range(0 if not live else 2 if index >= step.holes else 1):
+            sign = -1.0 if side or step.uppers <= index < step.holes else 1.0
+            edge, landing, by, doubtful = _weakest(
+                test, program, registers, sign, start, margin, live
+            )
+            undecided |= doubtful
+            edge = v.select(live, edge, v.splat(-math.inf))
+            if index >= step.holes:
+                at = step.first_hole + REGISTERS_A_HOLE * holes + 3 * side
+                v.store(registers, at, edge)
+                v.store(registers, at + 1, landing)
+                v.store(registers, at + 2, by)
+                holes += side
+                continue
+            outside = value * sign < edge
+            value, pick = v.select(outside, landing * sign, value), v.select(outside, by, pick)
+            if sign > 0:
+                low = v.larger(low, edge)
+            else:
+                high = v.smaller(high, edge * -1)
+    value = v.smaller(v.larger(value, low), high)
+    if holes or step.category or step.stride:
+        value, pick, stuck = _leave_gaps(
+            step, program, registers, holes, with_derived, start, value, pick, low, high
+        )
+    return value, pick, stuck | ~((value - low >= 0) & (high - value >= 0)), undecided
+
+
+@inlined
+def _binding(
+    test: Table, program: Table, registers: Table, live: int, has_gaps: bool
+) -> tuple[int, int]:
+    """Where a clause is neither void by a missing cell nor already met by earlier columns."""
+    for index in range(test.reads, test.reads_end if has_gaps else test.reads):
+        given = v.load(registers, program.terms[index].register + GIVEN)
+        live &= given == given
+    met, undecided = ALL, 0
+    for index in range(test.guards, test.bounds):
+        holds, doubtful = judge(program.bounds[index], program.terms, registers, live)
+        met &= holds
+        undecided |= doubtful
+        if program.bounds[index].ends_guard:
+            live, met = live & ~met, ALL
+    return live, undecided & live
+
+
+@inlined
+def _weakest(
+    test: Table,
+    program: Table,
+    registers: Table,
+    sign: float,
+    start: Lanes,
+    margin: float,
+    live: int,
+) -> tuple[Lanes, Lanes, Lanes, int]:
+    """Of a clause's bounds on one side, the one that asks least."""
+    least, least_landing, pick = v.splat(math.inf), v.splat(math.inf), v.splat(CONSTANT)
+    undecided, is_first = 0, True
+    for index in range(test.bounds, test.bounds_end):
+        bound = program.bounds[index]
+        if bound.sign != sign:
+            continue
+        edge, landing, doubtful = edge_of(
+            bound, program.terms, registers, start * sign, margin, live
+        )
+        undecided |= doubtful
+        if is_first:
+            least, least_landing, pick, is_first = edge, landing, v.splat(bound.pick), False
+        else:
+            weaker = edge < least
+            least_landing = v.select(weaker, landing, least_landing)
+            least, pick = v.select(weaker, edge, least), v.select(weaker, v.splat(bound.pick), pick)
+    return least, least_landing, pick, undecided
+
+
+@called
+def _leave_gaps(
+    step: Table,
+    program: Table,
+    registers: Table,
+    holes: int,
+    with_derived: bool,
+    start: Lanes,
+    value: Lanes,
+    pick: Lanes,
+    low: Lanes,
+    high: Lanes,
+) -> tuple[Lanes, Lanes, int]:
+    """Move a clamped value out of holes, onto its lattice, or to a category's first label."""
+    first_hole, scale = step.first_hole, step.scale or 1.0
+    given = v.load(registers, step.register + GIVEN)
+    up, up_pick = _push(registers, first_hole, holes, value, pick, 1.0)
+    down, down_pick = _push(registers, first_hole, holes, value, pick, -1.0)
+    take_up = ((given > (up * 0.5 + down * 0.5) / scale) | (down < low)) & (up <= high)
+    value, pick = v.select(take_up, up, down), v.select(take_up, up_pick, down_pick)
+    if step.category:
+        first, _ = _push(registers, first_hole, holes, low, pick, 1.0)
+        changed = (value != start) & (start == start)
+        value, pick = v.select(changed, first, value), v.select(changed, v.splat(CONSTANT), pick)
+    if not (step.stride and with_derived):
+        return value, pick, 0
+    offset = v.splat(step.lattice_constant)
+    for index in range(step.lattice, step.lattice_end):
+        term = program.terms[index]
+        offset = offset + v.load(registers, term.register + GIVEN * (not term.weight)) * term.weight
+    wanted = value
+    if step.scale:
+        offset = v.rint(offset)
+        wanted = v.select(v.magnitude(given * scale - value) <= 0.5, given * scale, value)
+    strides = v.ceil((wanted - offset) / step.stride - 0.5)
+    strides = v.larger(strides, v.ceil((low - offset) / step.stride))
+    point = offset + v.smaller(strides, v.floor((high - offset) / step.stride)) * step.stride
+    point = v.rint(point) if step.scale else v.to_float32(point) if step.narrow else point
+    point = v.select(offset == offset, point, value)
+    return point, pick, _push(registers, first_hole, holes, point, pick, 1.0)[0] != point
+
+
+@called
+def _push(
+    registers: Table, first: int, holes: int, value: Lanes, pick: Lanes, sign: float
+) -> tuple[Lanes, Lanes]:
+    """The nearest values in one direction that lie in no hole."""
+    moved = holes > 0
+    while moved:
+        moved = False
+        for count in range(holes):
+            at = first + REGISTERS_A_HOLE * count
+            inside = (value < v.load(registers, at)) & (value * -1 < v.load(registers, at + 3))
+            if inside:
+                at += 0 if sign > 0 else 3
+                value = v.select(inside, v.load(registers, at + 1) * sign, value)
+                pick, moved = v.select(inside, v.load(registers, at + 2), pick), True
+    return value, pick

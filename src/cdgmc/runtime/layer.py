@@ -1,0 +1,83 @@
+"""`Rules.layer`: the fused kernel on CPU tensors, and the generated module's code elsewhere."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from cdgmc.compiler.portable.engine import Engine
+from cdgmc.compiler.portable.module import PlanLayer
+from cdgmc.compiler.portable.plan import Plan
+from cdgmc.runtime.kernel import masks
+from cdgmc.runtime.kernel.entry import correct_rows, pass_gradient
+from cdgmc.runtime.kernel.program import Assembler
+
+_CELLS_A_THREAD = 1_000_000  # with fewer, starting the thread costs more than it saves
+
+
+class FusedLayer(PlanLayer):
+    """Moves each row of `x` to the nearest one that satisfies the rules. It has no parameters."""
+
+    def _make_engine(self, dtype: torch.dtype, device: torch.device) -> Engine:
+        kind = FusedEngine if device.type == "cpu" else Engine
+        return kind(self.plan, self.columns, dtype, device)
+
+
+class FusedEngine(Engine):
+    def __init__(
+        self, plan: Plan, columns: Sequence[str], dtype: torch.dtype, device: torch.device
+    ) -> None:
+        super().__init__(plan, columns, dtype, device)
+        assembler = Assembler([slot.format for slot in self.slots])
+        assembler.add_plan(plan, self.slots, self.positions)
+        self._program = assembler.program()
+        self._like = np.empty(0, np.float32 if dtype == torch.float32 else np.float64)
+        self._groups_count = len(plan.groups)
+        # The compiled function itself: looking it up by argument types would double a small call.
+        example = (self._like, 0, 0, 0, 0, 0, np.empty((1, 1), np.int64), 0, 0, *self._program)
+        self._correct = correct_rows.compile(tuple(map(numba.typeof, example)))
+
+    def correct(self, x: Tensor, with_picks: bool) -> tuple[Tensor, Tensor | None]:
+        x = _in_memory(x)
+        y = torch.empty_like(x)
+        rows, width = x.shape
+        picks = x.new_empty((len(self.slots), rows), dtype=torch.int32) if with_picks else None
+        failed = np.empty((self._groups_count, masks.blocks_for(rows)), np.int64)
+        addresses = x.data_ptr(), y.data_ptr(), 0 if picks is None else picks.data_ptr()
+        before = (self._like, *addresses, rows, width, failed)
+        if _over_blocks(self._correct, rows, width, before, self._program):
+            cases = [(row, g) for g, words in enumerate(failed) for row in masks.rows_in(words)]
+            self.solve_exactly(y, picks, sorted(cases))
+        return y, picks
+
+    def backward(self, gradient: Tensor, picks: Tensor) -> Tensor:
+        if gradient.requires_grad and torch.is_grad_enabled():  # a second derivative follows
+            return super().backward(gradient, picks)
+        gradient, picks = _in_memory(gradient), picks.contiguous()
+        result = torch.empty_like(gradient)
+        rows, width = gradient.shape
+        addresses = gradient.data_ptr(), result.data_ptr(), picks.data_ptr()
+        before = (self._like, *addresses, rows, width)
+        _over_blocks(pass_gradient, rows, width, before, (self._program.steps, self._program.terms))
+        return result
+
+
+def _in_memory(x: Tensor) -> Tensor:
+    """A tensor whose memory holds just its values, row by row."""
+    return x if x.is_contiguous() and not x.is_neg() else x.resolve_neg().contiguous()
+
+
+def _over_blocks(
+    kernel: Callable[..., Any], rows: int, width: int, before: Sequence[Any], after: Sequence[Any]
+) -> bool:
+    """Call kernel(*before, first block, end block, *after), on several threads if that pays."""
+    blocks, threads = masks.blocks_for(rows), rows * width // _CELLS_A_THREAD
+    if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
+        return bool(kernel(*before, 0, blocks, *after))
+    ends = [blocks * part // threads for part in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        return any(list(pool.map(lambda a, b: kernel(*before, a, b, *after), ends, ends[1:])))

@@ -1,0 +1,66 @@
+"""Plans for rows with missing cells, where rules that read those cells are void."""
+
+from collections.abc import Iterable
+
+from cdgmc.compiler.clauses import connected
+from cdgmc.compiler.limits import Budget
+from cdgmc.compiler.planner import plan_group
+from cdgmc.compiler.portable.plan import Clause, Group, Plan
+from cdgmc.compiler.system import System
+
+
+class Patterns:
+    """Plans each pattern of missing cells on demand, and pools the bounds that they derive.
+
+    A derived bound is true in every row that has the columns it `reads`. And a walk that gets
+    through under true bounds has made the least change, even if it lacked some. So one pooled plan
+    serves all rows, and only a pattern in which some row gets stuck is ever compiled.
+    """
+
+    def __init__(self, system: System, plan: Plan) -> None:
+        self._system, self._plan = system, plan
+        self._position = {name: position for position, name in enumerate(plan.order)}
+        group_of = {s.column: n for n, group in enumerate(plan.groups) for s in group.steps}
+        self._written: list[list[Clause]] = [[] for _ in plan.groups]
+        for clause in (clause for clause in system.clauses if clause.reads):
+            self._written[group_of[min(clause.reads)]].append(clause)
+        self._parts: dict[tuple[Clause, ...], Group] = {}
+        self._pooled = {step.column: list(step.clauses) for step in plan.steps()}
+        self._tolerant: set[int] = set()
+        self.planned: dict[tuple[int, frozenset[str]], list[Group]] = {}
+
+    def groups(self, number: int, missing: frozenset[str]) -> list[Group]:
+        """What remains of a group, in parts, when these columns are missing."""
+        if not missing:
+            return [self._plan.groups[number]]
+        if (number, missing) not in self.planned:
+            present = (s.column for s in self._plan.groups[number].steps if s.column not in missing)
+            clauses = [clause for clause in self._written[number] if not clause.reads & missing]
+            clauses += [Clause((), (), True, frozenset({name})) for name in present]
+            self.planned[number, missing] = [self._part(number, c) for c in connected(clauses)]
+        return self.planned[number, missing]
+
+    def pooled_plan(self) -> Plan:
+        groups = (
+            group._replace(
+                steps=tuple(s._replace(clauses=tuple(self._pooled[s.column])) for s in group.steps),
+                written_first=group.written_first or number in self._tolerant,
+            )
+            for number, group in enumerate(self._plan.groups)
+        )
+        return self._plan._replace(groups=tuple(groups))
+
+    def _part(self, number: int, clauses: Iterable[Clause]) -> Group:
+        key = tuple(clauses)
+        if key not in self._parts:
+            self._system.budget = Budget()
+            with self._system.document.source.collecting():
+                self._parts[key] = part = plan_group(self._system, key, self._position, {})
+            if part.written_first:
+                self._tolerant.add(number)
+            for step in part.steps:
+                pool = self._pooled[step.column]
+                for new in (clause for clause in step.clauses if clause.derived):
+                    if not any(old.atoms == new.atoms and old.reads <= new.reads for old in pool):
+                        pool.append(new)
+        return self._parts[key]

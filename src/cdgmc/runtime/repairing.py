@@ -1,0 +1,194 @@
+"""Correct the rows of a table."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cdgmc.compiler.limits import Budget
+from cdgmc.compiler.planner import analyse, make_plan
+from cdgmc.compiler.portable.exact import RowSolver, check_capacity
+from cdgmc.compiler.portable.lowering import lower
+from cdgmc.compiler.portable.plan import Exact, Plan, Step
+from cdgmc.errors import DataError, RowError
+from cdgmc.grammar.document import Document
+from cdgmc.grammar.parser import quote
+from cdgmc.runtime.block import Block
+from cdgmc.runtime.columns.base import Column
+from cdgmc.runtime.kernel import masks
+from cdgmc.runtime.kernel.entry import correct_columns
+from cdgmc.runtime.kernel.program import Assembler, Program
+from cdgmc.runtime.patterns import Patterns
+from cdgmc.runtime.reports import ColumnChange, RepairReport
+
+_FIRST_PATTERNS = 16  # planned before stuck rows are tried again; doubled each round
+
+Found = dict[str, list[tuple[np.ndarray, np.ndarray]]]  # by column: rows and their new values
+
+
+class Repairs(NamedTuple):
+    cells: dict[str, tuple[np.ndarray, pa.Array]]  # by column: ascending rows and their new cells
+    rejected: np.ndarray  # the rows that cannot be repaired
+    report: RepairReport
+
+
+class Repairer:
+    def __init__(self, document: Document, columns: Sequence[Column]) -> None:
+        self._columns = {column.reading.name: column for column in columns}
+        self._formats = {name: column.format for name, column in self._columns.items()}
+        types = {name: column.type for name, column in self._columns.items()}
+        with document.source.collecting() as problems:
+            system = analyse(document, types, Budget(), problems, for_table=True)
+        self._plan = make_plan(system)
+        self._group_of = {s.column: n for n, g in enumerate(self._plan.groups) for s in g.steps}
+        self._names = list(self._group_of)
+        self._patterns = Patterns(system, self._plan)
+        self._program = self._assemble(self._plan)
+        self._slow_path = threading.Lock()  # it plans, and z3 serves one thread at a time
+
+    def repair(self, block: Block, set_aside: bool) -> Repairs:
+        found: Found = defaultdict(list)
+        stuck, undecided = self._run(block, None, found)
+        for name, rows in block.inexact.items():
+            if len(rows):
+                undecided[self._group_of[name], rows] = True
+        rejected: list[int] = []
+        if stuck.any() or undecided.any():
+            with self._slow_path:
+                stuck &= ~undecided
+                self._retry_with_patterns(block, stuck, undecided, found)
+                rejected = self._solve_exactly(block, stuck | undecided, found, set_aside)
+        return self._finish(block, found, np.array(rejected, np.intp))
+
+    def _assemble(self, plan: Plan) -> Program:
+        slots = lower(plan, self._formats)
+        position = {name: at for at, name in enumerate(self._names)}
+        assembler = Assembler([slot.format for slot in slots])
+        assembler.add_plan(plan, slots, [position[slot.step.column] for slot in slots])
+        return assembler.program()
+
+    def _run(
+        self, block: Block, wanted: np.ndarray | None, found: Found
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run the kernel on all rows, or on those that `wanted` marks for each group."""
+        rows = None if wanted is None else np.flatnonzero(wanted.any(0))
+        count = block.rows if rows is None else len(rows)
+        matrix = block.matrix(self._names, rows)
+        changed, *failed = correct_columns(matrix, count, *self._program)
+        stuck, undecided = (masks.unpack(each)[:, :count] for each in failed)
+        for name, values, words in zip(self._names, matrix, changed, strict=True):
+            if not words.any():
+                continue
+            moved = masks.rows_in(words)
+            if wanted is not None and rows is not None:
+                moved = moved[wanted[self._group_of[name], rows[moved]]]
+            scale, new = self._formats[name].scale, values[moved]
+            new = np.rint(new * scale).astype(np.int64) if scale else new
+            found[name].append((moved if rows is None else rows[moved], new))
+        if wanted is None:
+            return stuck, undecided
+        everywhere = np.zeros((2, *wanted.shape), bool)
+        everywhere[:, :, rows] = stuck, undecided
+        return everywhere[0] & wanted, everywhere[1] & wanted
+
+    def _retry_with_patterns(
+        self, block: Block, stuck: np.ndarray, undecided: np.ndarray, found: Found
+    ) -> None:
+        """Plan the missing patterns of stuck rows, a few at a time, and try those rows again."""
+        most, program = _FIRST_PATTERNS, None
+        while stuck.any():
+            before = len(self._patterns.planned)
+            for number, missing in self._patterns_of(block, stuck):
+                self._patterns.groups(number, missing)
+                if len(self._patterns.planned) - before >= most:
+                    break
+            if len(self._patterns.planned) > before:
+                self._program = self._assemble(self._patterns.pooled_plan())
+            elif program is self._program or not before:
+                return
+            # Also without new patterns: another thread may have planned these since the first run.
+            most, program = 2 * most, self._program
+            stuck[:], doubtful = self._run(block, stuck, found)
+            undecided |= doubtful
+
+    def _patterns_of(self, block: Block, rows: np.ndarray) -> Iterator[tuple[int, frozenset[str]]]:
+        for number in np.flatnonzero(rows.any(1)).tolist():
+            names = [step.column for step in self._plan.groups[number].steps]
+            chosen = np.flatnonzero(rows[number])
+            gaps = np.isnan([block.floats[name][chosen] for name in names])
+            for pattern in gaps.T[gaps.any(0)]:
+                yield number, frozenset(names[at] for at in np.flatnonzero(pattern))
+
+    def _solve_exactly(
+        self, block: Block, cases: np.ndarray, found: Found, set_aside: bool
+    ) -> list[int]:
+        solved: dict[str, dict[int, float | int]] = defaultdict(dict)
+        rejected = []
+        for row, number in np.argwhere(cases.T).tolist():
+            try:
+                for name, value in self._solve_row(block, row, number):
+                    solved[name][row] = value
+            except RowError:
+                if not set_aside:
+                    raise
+                rejected.append(row)
+        for name, number in self._group_of.items():
+            found[name] = [
+                (rows[kept], new[kept])
+                for rows, new in found[name]
+                for kept in [~cases[number, rows]]
+            ]
+            if cells := solved[name]:
+                found[name].append((np.array(list(cells)), np.array(list(cells.values()))))
+        return sorted(set(rejected))
+
+    def _solve_row(self, block: Block, row: int, number: int) -> Iterator[tuple[str, float | int]]:
+        names = [step.column for step in self._plan.groups[number].steps]
+        missing = frozenset(name for name in names if np.isnan(block.floats[name][row]))
+        given: dict[str, Exact] = {n: block.exact(n, row) for n in names if n not in missing}
+        label = f"row {block.first_row + row + 1}"
+        for group in self._patterns.groups(number, missing):
+            values = RowSolver(self._plan, group, self._formats, given).solve(label).values
+            for name in (s.column for s in group.steps if values[s.column] != given[s.column]):
+                own, value = self._formats[name], values[name]
+                if pa.types.is_floating(block.cells[name].array.type):
+                    check_capacity(self._plan, name, value, own, label)
+                elif own.scale and abs(value) >= 2**63:
+                    raise RowError(f"{label} cannot be corrected: column {name!r} would overflow")
+                yield name, int(value) if own.scale else own.stored(value)
+
+    def _finish(self, block: Block, found: Found, rejected: np.ndarray) -> Repairs:
+        cells, changes = {}, {}
+        touched = np.zeros(block.rows, bool)
+        for step in (step for step in self._plan.steps() if found[step.column]):
+            name, column = step.column, self._columns[step.column]
+            rows, new = map(np.concatenate, zip(*found[name], strict=True))
+            if len(found[name]) > 1 or len(rejected):
+                kept = np.flatnonzero(~np.isin(rows, rejected))
+                kept = kept[np.argsort(rows[kept])]
+                rows, new = rows[kept], new[kept]
+            if len(rows):
+                self._refuse_coarser_step(step)
+                cells[name] = rows, block.cells[name].encode(rows, new, column)
+                distances = np.abs(new / (column.format.scale or 1) - block.floats[name][rows])
+                changes[name] = ColumnChange.of(column.type, distances)
+                touched[rows] = True
+        set_aside = tuple((rejected + block.first_row).tolist())
+        return Repairs(
+            cells, rejected, RepairReport(block.rows, int(touched.sum()), changes, set_aside)
+        )
+
+    def _refuse_coarser_step(self, step: Step) -> None:
+        reads = sorted(step.lattice.reads) if step.lattice else []
+        guessed = [n for n in reads if self._columns[n].inferred and self._formats[n].scale]
+        if step.lattice and guessed:
+            last = quote(max(guessed, key=self._plan.order.index))
+            raise DataError(
+                f"{self._plan.name_rules(step.lattice.rules)} would push column {step.column!r} "
+                f"onto a coarser step than its own, because the data holds {last} on a grid; "
+                f"allow for rounding with `within`, or declare `real {last}`; "
+                "to accept the coarser step, declare the columns' grids"
+            )

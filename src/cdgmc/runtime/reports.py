@@ -1,0 +1,206 @@
+"""What `check` and `repair` found. Reports hold counts and row numbers, never cell values."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cdgmc.compiler.portable.plan import Rule
+from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
+from cdgmc.grammar.source import printable
+from cdgmc.runtime.kernel import masks
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Verdicts(NamedTuple):
+    """The findings in consecutive rows, by statement."""
+
+    rows: int
+    violating: Mapping[int, np.ndarray]  # masks
+    skipped: Mapping[int, int]
+    ties: Mapping[int, int]
+
+
+@dataclass(frozen=True)
+class RuleResult:
+    line: int
+    text: str
+    violations: int
+    skipped: int  # rows where a missing cell leaves the rule unknown
+    ties: int  # violations that >= or <= in place of > or < would allow
+    _parts: Sequence[tuple[int, np.ndarray]] = field(repr=False, compare=False)
+
+    def failing_rows(self, most: int | None = None) -> np.ndarray:
+        """Positions of the violating rows, counted from 0 as `DataFrame.iloc` does."""
+        found = [np.empty(0, np.intp)]
+        for start, words in self._parts:
+            found.append(start + masks.rows_in(words))
+            if most is not None and sum(map(len, found)) >= most:
+                break
+        return np.concatenate(found)[:most]
+
+
+class CheckReport:
+    """`cvr` is the share of rows that break a rule, `cvc` the share of rules that a row breaks,
+    and `scvc` the share of rules that the average row breaks."""
+
+    def __init__(
+        self, statements: Sequence[Rule], listed: Collection[int], parts: Iterable[Verdicts]
+    ) -> None:
+        parts = list(parts)
+        *starts, self.rows = np.cumsum([0, *(part.rows for part in parts)]).tolist()
+        self.rules: list[RuleResult] = []
+        for index in sorted({*listed, *(index for part in parts for index in part.violating)}):
+            violating = [part.violating[index] for part in parts]
+            result = RuleResult(
+                *statements[index],
+                violations=sum(map(masks.count, violating)),
+                skipped=sum(part.skipped.get(index, 0) for part in parts),
+                ties=sum(part.ties.get(index, 0) for part in parts),
+                _parts=list(zip(starts, violating, strict=True)),
+            )
+            if index in listed or result.violations:  # a declared type is listed once it is broken
+                self.rules.append(result)
+        any_rule = [
+            np.bitwise_or.reduce(
+                [np.zeros(masks.blocks_for(p.rows), np.int64), *p.violating.values()]
+            )
+            for p in parts
+        ]
+        self.violating_rows = sum(map(masks.count, any_rule))
+        self._any = RuleResult(
+            0, "", self.violating_rows, 0, 0, list(zip(starts, any_rule, strict=True))
+        )
+        self.cvr: float = self.violating_rows / max(self.rows, 1)
+        self.cvc = sum(rule.violations > 0 for rule in self.rules) / max(len(self.rules), 1)
+        self.scvc: float = sum(r.violations for r in self.rules) / max(
+            self.rows * len(self.rules), 1
+        )
+
+    def failing_rows(self, most: int | None = None) -> np.ndarray:
+        """Positions of the rows that break any rule, counted from 0 as `DataFrame.iloc` does."""
+        return self._any.failing_rows(most)
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """A row for each rule."""
+        import pandas as pd
+
+        names = ["line", "text", "violations", "skipped", "ties"]
+        return pd.DataFrame(
+            [[getattr(rule, n) for n in names] for rule in self.rules], columns=names
+        )
+
+    def to_dict(self, most_rows: int = 100) -> dict[str, Any]:
+        """The JSON form. Its row numbers count from 1."""
+        rules = [
+            {key: value for key, value in vars(rule).items() if not key.startswith("_")}
+            | {"failing_rows": (rule.failing_rows(most_rows) + 1).tolist()}
+            for rule in self.rules
+        ]
+        totals = {n: getattr(self, n) for n in ("rows", "violating_rows", "cvr", "cvc", "scvc")}
+        failing = (self.failing_rows(most_rows) + 1).tolist()
+        return totals | {"failing_rows": failing, "rules": rules}
+
+    def describe(self, most_rows: int = 10) -> str:
+        lines = [
+            f"{self.violating_rows:,} of {self.rows:,} rows break a rule "
+            f"(CVR {self.cvr:.2%}, CVC {self.cvc:.2%}, sCVC {self.scvc:.2%})",
+            "",
+            "line  violations    skipped  rule",
+        ]
+        for rule in self.rules:
+            lines.append(f"{rule.line:>4} {rule.violations:>11,} {rule.skipped:>10,}  {rule.text}")
+            if rule.violations:
+                shown = _row_list(rule.failing_rows(most_rows).tolist(), rule.violations)
+                lines.append(f"{'':29}rows {shown}")
+            if rule.ties:
+                how = "only" if rule.ties == rule.violations else f"in {rule.ties:,} rows"
+                lines.append(f"{'':29}fails {how} on ties: >= or <= would allow them")
+        return "\n".join(map(printable, lines))
+
+    __str__ = __repr__ = describe
+
+
+class ColumnChange(NamedTuple):
+    cells: int
+    total: float  # of the distances that they moved
+    largest: float
+    unit: str  # days, seconds, labels (where distance means nothing), or none for numbers
+
+    @classmethod
+    def of(cls, column: ColumnType, distances: np.ndarray) -> "ColumnChange":
+        if column.kind == "category":
+            return cls(len(distances), 0.0, 0.0, "labels")
+        unit, size = "", 1.0
+        if column.kind == "time":
+            is_days = column.step == SECONDS_A_DAY
+            unit, size = ("days", 1.0) if is_days else ("seconds", float(column.step or 1))
+        return cls(
+            len(distances), size * float(distances.sum()), size * float(distances.max()), unit
+        )
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.cells
+
+
+@dataclass(frozen=True)
+class RepairReport:
+    rows: int = 0
+    rows_changed: int = 0
+    columns: Mapping[str, ColumnChange] = field(default_factory=dict)
+    set_aside: tuple[int, ...] = ()  # positions of the rows that cannot be repaired, from 0
+
+    @property
+    def cells_changed(self) -> int:
+        return sum(change.cells for change in self.columns.values())
+
+    def __add__(self, other: "RepairReport") -> "RepairReport":
+        columns = dict(self.columns)
+        for name, new in other.columns.items():
+            cells, total, largest, unit = columns.get(name, (0, 0.0, 0.0, new.unit))
+            columns[name] = ColumnChange(
+                cells + new.cells, total + new.total, max(largest, new.largest), unit
+            )
+        changed = self.rows_changed + other.rows_changed
+        return RepairReport(
+            self.rows + other.rows, changed, columns, self.set_aside + other.set_aside
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON form. Its row numbers count from 1."""
+        columns = {
+            name: {"cells": c.cells, "mean_change": c.mean, "max_change": c.largest, "unit": c.unit}
+            for name, c in self.columns.items()
+        }
+        totals = {name: getattr(self, name) for name in ("rows", "rows_changed", "cells_changed")}
+        return totals | {"columns": columns, "set_aside": [row + 1 for row in self.set_aside]}
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.rows_changed:,} of {self.rows:,} rows changed, in {self.cells_changed:,} cells"
+        ]
+        if self.columns:
+            lines += ["", "     cells  mean change   max change  column"]
+        for name, change in self.columns.items():
+            sizes = f"{change.mean:>12.6g} {change.largest:>12.6g}"
+            sizes = " " * len(sizes) if change.unit == "labels" else sizes
+            lines.append(
+                f"{change.cells:>10,} {sizes}  {name}{change.unit and f' ({change.unit})'}"
+            )
+        if self.set_aside:
+            shown = _row_list(self.set_aside[:10], len(self.set_aside))
+            lines += [
+                "",
+                f"{len(self.set_aside):,} set aside as they cannot be repaired: rows {shown}",
+            ]
+        return "\n".join(map(printable, lines))
+
+
+def _row_list(positions: Sequence[int], total: int) -> str:
+    numbers = [str(position + 1) for position in positions]
+    return ", ".join([*numbers, "..."] if total > len(numbers) else numbers)

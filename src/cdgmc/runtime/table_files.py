@@ -1,0 +1,113 @@
+"""Check and repair tables in files."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+import pyarrow as pa
+
+from cdgmc.errors import CdgmcError, DataError
+from cdgmc.extras import needs_extra
+from cdgmc.files import StrPath, refuse_overwriting, replacing
+from cdgmc.grammar.document import Document
+from cdgmc.runtime.jobs import Job
+from cdgmc.runtime.reports import CheckReport, RepairReport
+from cdgmc.runtime.tables.base import Options, TableFile
+
+_KINDS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv"}
+_KINDS |= {f"{suffix}.gz": kind for suffix, kind in _KINDS.items()}
+_KINDS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
+
+
+def check_file(document: Document, path: StrPath, options: Options) -> CheckReport:
+    table = open_table(document, path, options)
+    with _reading(path):
+        return Job(document, table).check()
+
+
+def repair_file(
+    document: Document, source: StrPath, target: StrPath, rejects: StrPath | None, options: Options
+) -> RepairReport:
+    targets = [target] if rejects is None else [target, rejects]
+    kinds = list(map(kind_of, targets))
+    for position, each in enumerate(targets):
+        refuse_overwriting(each, source, *targets[:position])
+    table = open_table(document, source, options)
+    job, own = Job(document, table), kind_of(source)
+    with ExitStack() as stack:
+        finals = [stack.enter_context(replacing(each)) for each in reversed(targets)][::-1]
+        # Another format is made from a repaired file in the table's own.
+        drafts = [
+            final if kind == own else final.with_name(f"{final.name}.{own}")
+            for final, kind in zip(finals, kinds, strict=True)
+        ]
+        for draft in set(drafts) - set(finals):
+            stack.callback(draft.unlink, missing_ok=True)
+        sinks = [partial(table.sink, draft) for draft in drafts]
+        with _reading(source, unless_written=True):
+            report = job.repair(sinks[0], sinks[1] if rejects else None)
+            for draft, final, kind in zip(drafts, finals, kinds, strict=True):
+                if draft != final:
+                    _convert(document, job, draft, final, kind, options, final is finals[0])
+    return report
+
+
+def _convert(
+    document: Document, job: Job, draft: Path, final: Path, kind: str, options: Options, valid: bool
+) -> None:
+    with needs_extra("xlsx"):
+        from cdgmc.runtime.tables.convert import convert
+
+        # Rejected rows may break their types, so they stay text.
+        ruled = {job.positions[c.reading.name]: c for c in job.columns or () if valid}
+        convert(open_table(document, draft, options), ruled, final, kind)
+
+
+def kind_of(path: StrPath) -> str:
+    name = Path(path).name.lower()
+    if kind := next((kind for suffix, kind in _KINDS.items() if name.endswith(suffix)), None):
+        return kind
+    raise CdgmcError(
+        f"cannot tell the format of {path}: its name must end in .csv, .tsv, .csv.gz, .tsv.gz, "
+        ".parquet or .xlsx"
+    )
+
+
+def open_table(document: Document, path: StrPath, options: Options) -> TableFile:
+    kind, wanted = kind_of(path), document.ruled_columns()
+    with _reading(path):
+        if not Path(path).is_file():
+            raise DataError(f"cannot read {path}: there is no such file")
+        if kind == "parquet":
+            from cdgmc.runtime.tables.parquet import ParquetFile
+
+            return ParquetFile(Path(path).absolute(), options)
+        if kind == "xlsx":
+            with needs_extra("xlsx"):
+                from cdgmc.runtime.tables.workbook import Workbook
+
+            try:
+                return Workbook(Path(path), wanted, options)
+            except (zipfile.BadZipFile, KeyError, ParseError) as error:
+                raise DataError(f"{path} is not a readable xlsx workbook") from error
+        from cdgmc.runtime.tables.delimited import DelimitedFile
+
+        return DelimitedFile(Path(path), wanted, options)
+
+
+@contextmanager
+def _reading(path: StrPath, unless_written: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        # A damaged input has no error number; a full disk has one, and names the output instead.
+        if unless_written and getattr(error, "errno", None):
+            raise
+        raise DataError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+    except UnicodeError:
+        raise DataError(f"{path} is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,1 @@
+"""Tables in memory and in files, behind one interface that streams chunks of rows."""
