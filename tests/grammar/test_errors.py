@@ -69,7 +69,7 @@ def test_all_errors_come_at_once():
 
 WORDS = (
     'a b y_1 `c d` "x" 0 1.5 2020-01-01 days + - * / ( ) { } , : == != <= > in not and or if then '
-    "within abs max integer date category missing decimal order fixed columns ordering neg \n \n # é"
+    "within abs max integer date category missing decimal order fixed columns ordering neg \n # é"
 )
 
 

@@ -26,7 +26,8 @@ def repaired(tmp_path, content, rules=HI, name="in.csv", **options):
 
 # In each, <old|new> marks the one cell that changes.
 FILES = {
-    "other cells": 'id,lo,hi,x,y,z\n007,1.10,<1.00|1.10>,NA,=1+1,"a ""b"",\nc"\n008,NA,0.01,,,\n009,?,?,,,\n',
+    "other cells": 'id,lo,hi,x,y,z\n007,1.10,<1.00|1.10>,NA,=1+1,"a ""b"",\nc"\n'
+    "008,NA,0.01,,,\n009,?,?,,,\n",
     "semicolons": "lo;hi;n\n1,5;<0,25|1,50>;a\n2;3,75;b\n",
     "quoted commas": 'lo,hi\n"1,5",<1|"1,5">\n2,"3,25"\n',
     "tabs": "lo\thi\tnote\n5\t<1|5>\ta,b\n1\t2\tc\n",

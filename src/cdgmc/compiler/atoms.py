@@ -1,15 +1,17 @@
 """Exact algebra on linear atoms."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping
 from fractions import Fraction
 
 from cdgmc.compiler.limits import check_number
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Exact
+from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Exact, magnitude
 
 Terms = tuple[tuple[str, int], ...]
 
-_LARGEST_ROOM = 10**300
+_LARGEST_ROOM = Fraction(10**300)
+_MOST_ROOM_COLUMNS = 32
 _FLOAT32_INTEGERS = 2**24
 
 
@@ -91,22 +93,25 @@ def cancel(pivot: Atom, other: Atom, column: str, grids: Container[str]) -> Atom
         return atom
     rounds = column not in grids and not _is_a_float(pivot, grids) and not _is_a_float(other, grids)
     shrink = Fraction(atom.terms[0][1], terms[atom.terms[0][0]])
-    parents = (abs(pivot_factor * shrink), pivot), (abs(other_factor * shrink), other)
-
-    def total(size: Callable[[Atom], float | Exact]) -> float:
-        weighted = sum(factor * Fraction(size(parent)) for factor, parent in parents)
-        return float(min(weighted, _LARGEST_ROOM))
-
+    room: dict[str, float] = defaultdict(float)
+    for factor, parent in ((pivot_factor, pivot), (other_factor, other)):
+        rounded = (*parent.terms, ("", parent.constant)) if rounds else ()
+        scale = float(min(abs(factor * shrink), _LARGEST_ROOM))
+        for name, weight in (*parent.room, *rounded):
+            room[name] += min(scale * min(max(weight, -weight), 1e300), 1e300)
     in_a_chain = column not in grids and _is_a_link(pivot, grids) and _is_a_link(other, grids)
     both_strict = pivot.relation in STRICT and other.relation in STRICT
-    return atom._replace(
-        between=pivot.between + other.between + both_strict if in_a_chain else 0,
-        depth=max(pivot.depth, other.depth) + rounds,
-        constants=total(lambda a: Fraction(a.constants) + rounds * abs(a.constant)),
-        coefficients=total(
-            lambda a: Fraction(a.coefficients) + rounds * abs(a.coefficient(column))
-        ),
-    )
+    between = pivot.between + other.between + both_strict if in_a_chain else 0
+    return atom._replace(room=_shortened(room), between=between)
+
+
+def _shortened(room: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
+    """Only long chains have more columns, and where their bounds bind those are of one size."""
+    named = sorted((weight, name) for name, weight in room.items() if name and weight)
+    dropped, kept = named[:-_MOST_ROOM_COLUMNS], named[-_MOST_ROOM_COLUMNS:]
+    share = sum(weight for weight, _ in dropped) / max(len(kept), 1)
+    constant = [("", room[""])] if room.get("") else []
+    return (*constant, *sorted((name, weight + share) for weight, name in kept))
 
 
 def _joint_relation(pivot: Atom, other: Atom) -> str:
@@ -129,5 +134,5 @@ def _is_a_link(atom: Atom, grids: Container[str]) -> bool:
 
 def _is_a_float(atom: Atom, grids: Container[str]) -> bool:
     """Whether a column can sit exactly on this bound: another column, or a small whole number."""
-    small = atom.constant.denominator == 1 and abs(atom.constant) <= _FLOAT32_INTEGERS
-    return small and atom.relation == ">=" and not atom.depth and _is_a_link(atom, grids)
+    small = atom.constant.denominator == 1 and magnitude(atom.constant) <= _FLOAT32_INTEGERS
+    return small and atom.relation == ">=" and not atom.room and _is_a_link(atom, grids)

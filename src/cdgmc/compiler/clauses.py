@@ -94,7 +94,7 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
             return []
         result = [(shared, part.reads.union(*(reads for _, reads in single)))]
         for choices in (each for each in converted if len(each) > 1):
-            merged = {}
+            merged: dict[tuple[tuple[Atom, ...], frozenset[str]], None] = {}
             for (atoms, reads), (more, more_reads) in product(result, choices):
                 budget.check()
                 if (joined := disjunction(atoms + more, grids)) is not None:

@@ -90,7 +90,7 @@ class Elimination:
         derived = [
             clause
             for clause in self._split((c for c in clauses if c.derived), column)
-            if any(atom.depth for atom in clause.atoms)
+            if any(atom.room for atom in clause.atoms)
             or not any(subsumes(other, clause) for other in written)
         ]
         return (*written, *derived)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from cdgmc.grammar.parser import quote
-from cdgmc.grammar.source import Problem
+from cdgmc.grammar.source import Problem, Span
 
 MAX_SECONDS = 25
 MAX_CLAUSES_PER_RULE = 10_000
@@ -15,12 +15,13 @@ MAX_NUMBER_BITS = 4096
 class TooLarge(Exception):
     """A limit was passed. The text says which."""
 
-    def in_group(self, columns: Collection[str]) -> Problem:
+    def in_group(self, columns: Collection[str], *spans: Span) -> Problem:
         names = ", ".join(map(quote, sorted(columns)[:12]))
         if len(columns) > 12:
             names += f", ... ({len(columns)} columns)"
         return Problem(
             f"the rules that connect {names} are too large to compile: {self}",
+            *spans,
             hint="drop `order` or list fewer columns in it, remove rules that link many of "
             "these columns, or use fewer `or`s and shorter numbers",
         )

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from typing import Any
 
 import highspy
 import numpy as np
 
 from cdgmc.compiler.portable.plan import STRICT, Atom
 
-_LARGEST_COST = 10**15
+_LARGEST_COST = Fraction(10**15)
 _NEGLIGIBLE = 1e-9
 
 
@@ -42,7 +43,7 @@ class Implications:
             for atom, size in zip(atoms, self._sizes, strict=True)
             for _, value in atom.terms
         ]
-        self._lp = highspy.Highs()  # type: ignore[no-untyped-call]
+        self._lp: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         self._lp.setOptionValue("output_flag", False)
         self._lp.setOptionValue("presolve", "off")
         self._lp.setOptionValue("simplex_iteration_limit", 10_000)

@@ -47,8 +47,7 @@ class System:
             except Problem as problem:
                 problems.append(problem)
             except TooLarge as reason:
-                problem = reason.in_group(set(statement.columns()))
-                raise Problem(problem.message, statement.span, hint=problem.hint) from None
+                raise reason.in_group(set(statement.columns()), statement.span) from None
         self._add_ranges()
 
     @property

@@ -1,11 +1,20 @@
 """Parts of a plan in the rule language, for `explain` and for comments in generated code."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause, Exact, Lattice, Plan
+from cdgmc.compiler.portable.plan import (
+    EQUALITIES,
+    STRICT,
+    Atom,
+    Clause,
+    Exact,
+    Lattice,
+    Plan,
+    magnitude,
+)
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
 from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import printable
@@ -81,11 +90,11 @@ class Wording:
         terms = [(name, value * factor) for name, value in atom.terms if name != column]
         return f"{quote(column)} {relation} {self._sum(terms, atom.constant * factor, column)}"
 
-    def _sum(self, terms: list[tuple[str, Exact]], constant: Exact, column: str) -> str:
+    def _sum(self, terms: Sequence[tuple[str, Exact]], constant: Exact, column: str) -> str:
         own = self._types[column]
         if not terms and own.kind == "category" and 0 <= constant < len(own.labels):
             return '"' + own.labels[int(constant)] + '"'
-        if not terms and own.kind == "time" and abs(constant) < 6e10:
+        if not terms and own.kind == "time" and magnitude(constant) < 6e10:
             moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=float(constant))
             return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
         parts = []
@@ -93,7 +102,7 @@ class Wording:
             size = abs(Fraction(value, self._step(name)))
             parts.append((value, ("" if size == 1 else f"{spell_number(size)} * ") + quote(name)))
         if constant or not parts:
-            parts.append((constant, self._amount(abs(constant), column)))
+            parts.append((constant, self._amount(magnitude(constant), column)))
         text = " ".join(f"{'-' if value < 0 else '+'} {part}" for value, part in parts)
         return text[2:] if text[0] == "+" else "-" + text[2:]
 

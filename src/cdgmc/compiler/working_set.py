@@ -149,7 +149,8 @@ class WorkingSet:
 
 
 def _strength(atom: Atom) -> tuple[object, ...]:
-    return -atom.constant, atom.relation in STRICT, atom.relation != "~>=", *atom[3:]
+    room = sum(weight for _, weight in atom.room)
+    return -atom.constant, atom.relation in STRICT, atom.relation != "~>=", atom.between, room
 
 
 def add_unless_subsumed(clauses: list[Clause], clause: Clause) -> bool:

@@ -12,7 +12,7 @@ from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.exact import RowSolver, check_capacity
 from cdgmc.compiler.portable.lowering import lower
-from cdgmc.compiler.portable.plan import Exact, Plan, Step
+from cdgmc.compiler.portable.plan import Exact, Plan, Step, magnitude
 from cdgmc.errors import DataError, RowError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.parser import quote
@@ -156,7 +156,7 @@ class Repairer:
                 own, value = self._formats[name], values[name]
                 if pa.types.is_floating(block.cells[name].array.type):
                     check_capacity(self._plan, name, value, own, label)
-                elif own.scale and abs(value) >= 2**63:
+                elif own.scale and magnitude(value) >= 2**63:
                     raise RowError(f"{label} cannot be corrected: column {name!r} would overflow")
                 yield name, int(value) if own.scale else own.stored(value)
 

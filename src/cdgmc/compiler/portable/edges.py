@@ -7,15 +7,15 @@ from torch import Tensor
 
 from cdgmc.compiler.portable.lowering import Bound, Slot
 from cdgmc.compiler.portable.registers import Layout
-from cdgmc.compiler.portable.sums import Sums, sum_kind
+from cdgmc.compiler.portable.sums import Previous, Sums, sum_kind
 
 Flags = list[tuple[Tensor, Tensor]]  # slots, and for each a mask over the batch
 
 _MOST_SUMS = 48  # in one dense product
 
 
-def needs_arithmetic(bound: Bound, margin: int) -> bool:
-    return bool(margin and any(bound.margin)) or (bool(bound.sources) and not bound.is_copy)
+def needs_arithmetic(bound: Bound, margin: float) -> bool:
+    return bool(margin and bound.margin) or (bool(bound.sources) and not bound.is_copy)
 
 
 class Edges:
@@ -26,7 +26,7 @@ class Edges:
         bounds: Iterable[Bound],
         slots: Sequence[Slot],
         layout: Layout,
-        margin: int,
+        margin: float,
         dtype: torch.dtype,
     ) -> None:
         self.row: dict[Bound, int] = {}
@@ -67,7 +67,7 @@ class Edges:
             index.update(zip(bounds, range(rows.start, rows.stop), strict=True))
         return rows
 
-    def fill(self, registers: Tensor, undecided: Flags) -> None:
+    def fill(self, registers: Tensor, previous: Previous | None, undecided: Flags) -> None:
         if self._beside:
             towards = self._beside_towards
             edges = registers.index_select(0, self._beside_sources).to(towards.dtype)
@@ -76,7 +76,7 @@ class Edges:
                 edges[:count].nextafter_(towards[:count])
             registers[self._beside] = edges
         for sums, rows, landing_rows in self._sums:
-            registers[rows], landing, doubts = sums.evaluate(registers)
+            registers[rows], landing, doubts = sums.evaluate(registers, previous)
             if landing is not None:
                 registers[landing_rows] = landing
             if doubts is not None:

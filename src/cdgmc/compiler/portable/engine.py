@@ -17,14 +17,14 @@ from cdgmc.compiler.portable.plan import MARGINS, Plan
 from cdgmc.errors import DataError
 
 # Values in flight at once: few enough to stay in a CPU's cache, or in a device's memory.
-_CPU_VALUES, _DEVICE_VALUES, _FEWEST_ROWS = 400_000, 50_000_000, 512
+_CPU_VALUES, _DEVICE_VALUES, _FEWEST_ROWS = 500_000, 50_000_000, 512
 
 Built = TypeVar("Built")
 
 
 class Attempt(NamedTuple):
     with_derived: bool
-    margin: int
+    margin: float
 
 
 class Engine:
@@ -49,7 +49,7 @@ class Engine:
         self._attempts = [Attempt(True, 0)]
         if any(group.written_first for group in plan.groups):
             self._attempts.insert(0, Attempt(False, 0))
-        if any(any(b.margin) for slot in self.slots for t in slot.tests for b in t.bounds):
+        if any(b.margin for slot in self.slots for t in slot.tests for b in t.bounds):
             self._attempts += [Attempt(True, margin) for margin in MARGINS]
         self._passes: dict[Attempt, Pass] = {}
         self._gradient: Gradient | None = None
@@ -133,7 +133,7 @@ class Engine:
             if not len(rows):
                 break
             part, was_stuck = given.index_select(1, rows), stuck.index_select(1, rows)
-            again = self._pass(attempt).run(part, picks is not None)
+            again = self._pass(attempt).run(part, picks is not None, values.index_select(1, rows))
             replaced = was_stuck.index_select(0, self._groups)
             for old, new in ((values, again.values), (picks, again.picks)):
                 if old is not None and new is not None:

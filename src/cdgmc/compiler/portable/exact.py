@@ -7,13 +7,23 @@ from itertools import product
 from typing import NamedTuple
 
 from cdgmc.compiler.portable.formats import Format
-from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, Placement, holds
-from cdgmc.compiler.portable.plan import EQUALITIES, MARGINS, Atom, Clause, Exact, Group, Plan
+from cdgmc.compiler.portable.placing import CONSTANT, FIRST_BOUND, Margin, Placement, holds
+from cdgmc.compiler.portable.plan import (
+    EQUALITIES,
+    MARGINS,
+    SHARES,
+    Atom,
+    Clause,
+    Exact,
+    Group,
+    Plan,
+    magnitude,
+)
 from cdgmc.errors import RowError
 
-_SEARCH_EFFORT = 100_000  # clause evaluations, for each search
+_SEARCH_EFFORT = 100_000  # clause evaluations, in the search by pinning
 _MOST_WALKS = 200
-_MOST_EXCLUSIONS = 24
+_MOST_LESSONS = 32
 
 Lesson = Callable[[Placement, Mapping[str, Exact]], Clause | None]
 
@@ -45,28 +55,32 @@ class RowSolver:
             return first
         found = None
         if not first.dead_end.step.fixed:
-            retries = (self._walk(margin=margin) for margin in MARGINS)
-            found = next((walk for walk in retries if not walk.dead_end), None)
-            found = found or self._learn(first, self._exclusion, _MOST_EXCLUSIONS)
-            found = found or self._learn(first, self._widening, self._walks_allowed)
+            size = max(map(magnitude, [*self._row.values(), *first.values.values()]))
+            retries = (self._walk(margin=Margin(Fraction(times), size)) for times in MARGINS)
+            found = self._learn(first, self._exclusion) or self._learn(first, self._widening)
+            found = found or next((walk for walk in retries if not walk.dead_end), None)
             found = found or self._search_by_pinning(first) or self._from_witness()
         if found:
             return found
         raise RowError(f"{row_name} cannot be corrected: {self._reason(first.dead_end)}")
 
     def _walk(
-        self, extra: Sequence[Clause] = (), margin: int = 0, with_derived: bool = True
+        self, extra: Sequence[Clause] = (), margin: Margin | None = None, with_derived: bool = True
     ) -> Walk:
-        values, picks = dict(self._pinned), []
+        values = dict(self._pinned)
+        picks: list[int] = []
         added: dict[str, list[Clause]] = {}
         for clause in extra:
             added.setdefault(self._last_column(clause), []).append(clause)
         for step in self._group.steps:
             step = step if with_derived else step._replace(lattice=None)
-            placement = Placement(step, values, self._formats)
             clauses = [*step.clauses, *added.get(step.column, ())]
-            placement.restrict(clauses, 0 if step.fixed else margin, with_derived)
-            placed = placement.nearest(self._row[step.column])
+            for share in SHARES if margin and not step.fixed else (0,):
+                own = margin._replace(times=margin.times * Fraction(share)) if margin else None
+                placement = Placement(step, values, self._formats)
+                placement.restrict(clauses, own, with_derived)
+                if placed := placement.nearest(self._row[step.column]):
+                    break
             if placed is None:
                 return Walk(values, picks, placement)
             values[step.column] = placed[0]
@@ -78,11 +92,11 @@ class RowSolver:
         names = [name for atom in clause.atoms for name, _ in atom.terms if name in self._position]
         return max(names, key=self._position.__getitem__)
 
-    def _learn(self, walk: Walk, lesson: Lesson, most: int) -> Walk | None:
+    def _learn(self, walk: Walk, lesson: Lesson) -> Walk | None:
         """Add a clause on the earlier columns for each dead end, until a walk gets through."""
         learned: list[Clause] = []
         while walk.dead_end:
-            clause = None if len(learned) == most else lesson(walk.dead_end, walk.values)
+            clause = None if len(learned) == _MOST_LESSONS else lesson(walk.dead_end, walk.values)
             if clause is None:
                 return None
             learned.append(clause)
@@ -106,7 +120,9 @@ class RowSolver:
             [gap.limits[sign] for gap in dead_end.blockers if sign in gap.limits]
             for sign in (1, -1)
         )
-        for low, high in sorted(product(lows, highs), key=lambda two: abs(two[0].aim + two[1].aim)):
+        for low, high in sorted(
+            product(lows, highs), key=lambda two: magnitude(two[0].aim + two[1].aim)
+        ):
             terms: dict[str, Exact] = {}
             for atom in (low.atom, high.atom):
                 for name, value in atom.terms:
@@ -151,7 +167,7 @@ class RowSolver:
             for edge, strict in ((limit.aim, False), (limit.edge, True))
             if (value := dead_end.storable(direction, direction * sign * edge, strict)) is not None
         }
-        for value in sorted(candidates, key=lambda value: abs(value - self._row[column]))[:8]:
+        for value in sorted(candidates, key=lambda value: magnitude(value - self._row[column]))[:8]:
             alias = f"{column}\n{len(self._pinned)}"  # no column's name holds a line break
             self._pinned[alias], self._formats[alias] = value, dead_end.format
             pinned = (self._pin(gap.clause, column, alias) for gap in dead_end.gaps)
@@ -172,7 +188,9 @@ class RowSolver:
 
     def _change(self, walk: Walk) -> tuple[bool, list[Exact]]:
         placed = [name for name in self._position if name in walk.values]
-        return bool(walk.dead_end), [abs(walk.values[name] - self._row[name]) for name in placed]
+        return bool(walk.dead_end), [
+            magnitude(walk.values[name] - self._row[name]) for name in placed
+        ]
 
     def _from_witness(self) -> Walk | None:
         if self._group.witness is None:
@@ -201,7 +219,7 @@ class RowSolver:
 
 def check_capacity(plan: Plan, column: str, steps: Exact, own: Format, row_name: str) -> None:
     """Refuse a grid value that its float cannot tell from its neighbours."""
-    if own.scale and abs(steps) > own.most_steps:
+    if own.scale and magnitude(steps) > own.most_steps:
         declared = next(step.type_rule for step in plan.steps() if step.column == column)
         grid = "its grid" if declared is None else plan.name_rules((declared,))
         raise RowError(

@@ -27,7 +27,9 @@ class Bound(NamedTuple):
     divisor: float
     rounded: bool  # the numbers above are too long for floats
     tolerance: float
-    margin: tuple[float, float]  # one unit: relative to the terms' sizes, and absolute
+    # One unit of margin is `margin` plus `room`'s weights times the sizes of those columns.
+    margin: float
+    room: tuple[tuple[int, float], ...]
     is_copy: bool  # the edge is another column's value, or `skip` floats past it
     skip: int
     # Without sources: the last allowed value, and where a moved value lands.
@@ -96,7 +98,7 @@ def step_shape(step: Step) -> tuple[bool, bool, bool]:
 def error_factors(bound: Bound) -> tuple[float, float]:
     """An edge computed in floats is off by at most these times its terms' sizes and its value."""
     in_sum = len(bound.sources) + bool(bound.offset) + bound.rounded + 0.01
-    shifted = bool(bound.tolerance or any(bound.margin))
+    shifted = bool(bound.tolerance or bound.margin)
     after_sum = (bound.divisor != 1) + bound.rounded + shifted + 1.01
     by_size = (in_sum * UNIT_ROUNDOFF + 3 * bound.tolerance**2) / bound.divisor
     return by_size, after_sum * UNIT_ROUNDOFF
@@ -179,7 +181,7 @@ class Lowering:
         whole = [*(v for _, v in others), -atom.constant.numerator, abs(coefficient) * multiple]
         *weights, offset, divisor = map(_as_float, whole)
         tolerance = tolerance_of(atom, self._formats)
-        relative, absolute, least = margin_of(atom, own) if with_margin else (0.0, 0.0, 0.0)
+        margin, room = margin_of(atom, column, self._formats) if with_margin else (0.0, [])
         is_copy = len(others) == 1 and whole == [sign, 0, 1] and not tolerance and not own.long
         between = atom.between if self._one_format and atom.between <= _MOST_BETWEEN else 0
         edge, landing = (0.0, 0.0) if others else self._constant_edge(atom, column, between)
@@ -193,7 +195,8 @@ class Lowering:
             divisor=divisor,
             rounded=[*weights, offset, divisor] != whole,
             tolerance=tolerance,
-            margin=(relative, absolute * _as_float(Fraction(1, abs(coefficient))) + least),
+            margin=margin,
+            room=tuple((self._slots[name], weight) for name, weight in room),
             is_copy=is_copy and self._formats[others[0][0]] == own,
             skip=(atom.relation in STRICT) + between,
             edge=sign * edge + 0.0,

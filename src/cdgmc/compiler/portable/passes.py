@@ -10,7 +10,9 @@ from torch import Tensor
 
 from cdgmc.compiler.portable.edges import Flags, needs_arithmetic
 from cdgmc.compiler.portable.lowering import Slot, step_shape
+from cdgmc.compiler.portable.plan import SHARES
 from cdgmc.compiler.portable.registers import Layout, Reduction
+from cdgmc.compiler.portable.sums import Previous
 from cdgmc.compiler.portable.waves import Wave
 
 
@@ -23,7 +25,7 @@ class Outcome(NamedTuple):
 
 class Pass:
     def __init__(
-        self, slots: Sequence[Slot], margin: int, dtype: torch.dtype, device: torch.device
+        self, slots: Sequence[Slot], margin: float, dtype: torch.dtype, device: torch.device
     ) -> None:
         tests = [test for slot in slots for test in slot.tests]
         bounds = [b for test in tests for part in (test.bounds, *test.guards) for b in part]
@@ -36,6 +38,7 @@ class Pass:
         layout = Layout(len(slots), device)
         self._constant_rows = layout.reserve([-math.inf, math.inf, *constants])
         self._constants = layout.column(list(layout.constants), self._dtype)
+        self._margin = margin
         self._waves = []
         start = 0
         for (level, _), members in groupby(slots, lambda s: (s.level, step_shape(s.step))):
@@ -50,12 +53,13 @@ class Pass:
         self._grids = layout.index(grids) if grids else None
         self._scales = layout.column([slots[at].step.scale for at in grids])
         self._safe_steps = layout.column([slots[at].safe_steps for at in grids])
+        self._units = layout.column([slot.step.scale or 1 for slot in slots])
         self._has_decimals = any(slots[at].step.scale > 1 for at in grids)
         fixed = [at for at, slot in enumerate(slots) if slot.step.fixed]
         self._fixed = layout.index(fixed) if fixed else None
         self._picker = Picker(slots, self._waves, layout, self._dtype)
 
-    def run(self, given: Tensor, with_picks: bool) -> Outcome:
+    def run(self, given: Tensor, with_picks: bool, previous: Tensor | None = None) -> Outcome:
         """Correct `given`, which has a row for each slot and a column for each row of data."""
         registers = given.new_empty((self._rows, given.shape[1]), dtype=self._dtype)
         values = registers[: self._count]
@@ -66,8 +70,12 @@ class Pass:
         before = values.clone() if with_picks and self._grids is not None else given
         stuck: Flags = []
         undecided: Flags = []
+        sizes = previous.abs() * self._units if self._margin and previous is not None else None
         for wave in self._waves:
-            wave.run(registers, given, stuck, undecided)
+            if sizes is None:
+                wave.run(registers, given, None, stuck, undecided)
+            else:
+                self._run_with_margins(wave, registers, given, sizes, stuck, undecided)
         picks = self._picker.pick(registers, before) if with_picks else None
         if self._grids is not None:
             steps = values.index_select(0, self._grids)
@@ -82,6 +90,21 @@ class Pass:
         if self._fixed is not None:
             undecided.append((self._fixed, values[self._fixed] != given[self._fixed]))
         return Outcome(values, picks, stuck, undecided)
+
+    @staticmethod
+    def _run_with_margins(
+        wave: Wave, registers: Tensor, given: Tensor, sizes: Tensor, stuck: Flags, undecided: Flags
+    ) -> None:
+        start, share = registers[wave.rows].clone(), torch.ones_like(sizes[0])
+        failed: Flags = []
+        for smaller in SHARES:
+            for _, mask in failed:
+                share.masked_fill_(mask.any(0), smaller)
+            registers[wave.rows], failed = start, []
+            wave.run(registers, given, Previous(sizes, share), failed, undecided)
+            if not any(mask.any() for _, mask in failed):
+                break
+        stuck += failed
 
     def _steps(self, values: Tensor) -> Tensor:
         """The nearest grid points, counted in steps. A tie goes to the lower one."""

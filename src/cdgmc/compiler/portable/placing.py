@@ -6,10 +6,23 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from cdgmc.compiler.portable.formats import Format
-from cdgmc.compiler.portable.plan import STRICT, TOLERANCE_SIGN, Atom, Clause, Exact, Step
+from cdgmc.compiler.portable.plan import (
+    STRICT,
+    TOLERANCE_SIGN,
+    Atom,
+    Clause,
+    Exact,
+    Step,
+    magnitude,
+)
 
 # What set a column's value, for the gradient. From FIRST_BOUND on, its step's bounds in turn.
 UNMOVED, CONSTANT, FIRST_BOUND = 0, 1, 2
+
+
+class Margin(NamedTuple):
+    times: Fraction
+    size: Exact  # taken for every column, since the later ones have no value yet
 
 
 class Limit(NamedTuple):
@@ -42,12 +55,18 @@ def tolerance_of(atom: Atom, formats: Mapping[str, Format]) -> float:
     return TOLERANCE_SIGN[atom.relation] * len(atom.terms) * max(reals, default=0.0)
 
 
-def margin_of(atom: Atom, own: Format) -> tuple[float, float, float]:
-    """One unit of margin: relative to the bound's terms, beside them, and on the column."""
+def margin_of(
+    atom: Atom, column: str, formats: Mapping[str, Format]
+) -> tuple[float, list[tuple[str, float]]]:
+    """One unit of margin on `column`: a constant, and weights for the sizes of columns."""
+    own = formats[column]
     if own.scale or atom.relation == "~>=":
-        return 0.0, 0.0, 0.0
-    absolute = atom.constants * own.epsilon + atom.coefficients * 2 * own.near_zero
-    return atom.depth * own.epsilon, absolute, (atom.relation in STRICT) * own.near_zero
+        return 0.0, []
+    room = {name: w * float(Fraction(1, abs(atom.coefficient(column)))) for name, w in atom.room}
+    # A strict bound at zero would else be met by a float too small to compute with.
+    constant = (sum(room.values()) + (atom.relation in STRICT)) * own.near_zero
+    constant += room.pop("", 0.0) * own.epsilon
+    return constant, [(name, weight * formats[name].epsilon) for name, weight in room.items()]
 
 
 def limit_of(
@@ -55,7 +74,7 @@ def limit_of(
     column: str,
     values: Mapping[str, Exact],
     formats: Mapping[str, Format],
-    margin: int = 0,
+    margin: Margin | None = None,
     pick: int = CONSTANT,
 ) -> Limit:
     parts = [atom.constant, *(value * values[n] for n, value in atom.terms if n != column)]
@@ -63,11 +82,13 @@ def limit_of(
     edge = aim = Fraction(-sum(parts), weight)
     if tolerance := Fraction(tolerance_of(atom, formats)):
         # The tolerance grows with the column's own size, so solve for the column once more.
-        edge -= tolerance * sum(map(abs, parts)) / weight
+        edge -= tolerance * sum(map(magnitude, parts)) / weight
         edge /= 1 + tolerance if edge > 0 else 1 - tolerance
     if margin:
-        relative, absolute, least = map(Fraction, margin_of(atom, formats[column]))
-        edge += margin * ((relative * sum(map(abs, parts)) + absolute) / weight + least)
+        constant, weights = margin_of(atom, column, formats)
+        edge += margin.times * (
+            Fraction(constant) + margin.size * Fraction(sum(w for _, w in weights))
+        )
     return Limit(edge, atom.relation in STRICT, aim, pick, atom)
 
 
@@ -90,7 +111,9 @@ class Placement:
         self.gaps: list[Gap] = []
         self.blockers: list[Gap] = []  # the gaps that the search for a value ran into
 
-    def restrict(self, clauses: Iterable[Clause], margin: int, with_derived: bool) -> None:
+    def restrict(
+        self, clauses: Iterable[Clause], margin: Margin | None, with_derived: bool
+    ) -> None:
         column, pick = self.step.column, FIRST_BOUND
         for clause in clauses:
             own = [atom for atom in clause.atoms if atom.coefficient(column)]
@@ -122,7 +145,7 @@ class Placement:
             first = self._push(1, 0)
             return first and (first[0], CONSTANT)
         found = [each for each in (self._push(-1, start), self._push(1, start)) if each]
-        return min(found, key=lambda each: abs(each[0] - start), default=None)
+        return min(found, key=lambda each: magnitude(each[0] - start), default=None)
 
     def storable(self, sign: int, edge: Exact, strict: bool) -> Exact | None:
         """The least oriented value from `edge` on that the column can hold."""

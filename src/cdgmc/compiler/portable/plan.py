@@ -13,8 +13,15 @@ STRICT = (">", ">>")
 EQUALITIES = ("==", "~=")
 
 # A derived bound can leave a later column a gap that holds no float. Such a row is walked again
-# with the derived bounds drawn in, by each of these multiples of their rounding error in turn.
-MARGINS = (1, 16, 256, 4096)
+# with the derived bounds drawn in, by each of these multiples of their `room` in turn.
+MARGINS = (0.25, 2.0, 32.0, 1024.0)
+# Where margins themselves leave a column no value, that step tries these shares of them.
+SHARES = (1.0, 0.5, 0.2, 0.0)
+
+
+def magnitude(value: Exact) -> Exact:
+    """`abs`, with a type that a checker can follow."""
+    return -value if value < 0 else value
 
 
 class Atom(NamedTuple):
@@ -23,11 +30,9 @@ class Atom(NamedTuple):
     terms: tuple[tuple[str, int], ...]
     constant: Exact
     relation: str
-    # A derived atom leaves room for later columns to be rounded: how many roundings in a row,
-    # and the total size of the constants and of the coefficients that they act on.
-    depth: int = 0
-    constants: float = 0.0
-    coefficients: float = 0.0
+    # A derived atom must leave room for later columns to be rounded: an amount that grows with
+    # the sizes of these columns, by these weights. The name "" stands for the constant 1.
+    room: tuple[tuple[str, float], ...] = ()
     between: int = 0  # floats that must lie between its sides: 1 for a < c, from a < b < c
 
     def coefficient(self, column: str) -> int:

@@ -1,6 +1,7 @@
 """Bounds that are weighted sums of columns, for a batch of rows, with a proven error bound."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +16,13 @@ from cdgmc.compiler.portable.lowering import (
 )
 
 
+class Previous(NamedTuple):
+    """What sets the margins in a further attempt."""
+
+    sizes: Tensor  # of each slot's value in the attempt before
+    share: Tensor  # of its margin that each row gets
+
+
 class Sums:
     """Each bound's edge as a storable value that is certain to satisfy it.
 
@@ -27,7 +35,7 @@ class Sums:
         self,
         bounds: Sequence[Bound],
         target: Format,
-        margin: int,
+        margin: float,
         constant_row: Callable[[float], int],
         device: torch.device,
     ) -> None:
@@ -56,12 +64,18 @@ class Sums:
         self._size_errors = column_of([error_factors(bound)[0] for bound in bounds])
         self._aim_errors = column_of([error_factors(bound)[1] for bound in bounds])
         self._tolerances = column_of([bound.tolerance for bound in bounds])
-        self._relative_margins = column_of([margin * bound.margin[0] for bound in bounds])
-        self._margins = column_of([margin * bound.margin[1] for bound in bounds])
+        self._margins = column_of([margin * bound.margin for bound in bounds])
+        rooms = [dict(bound.room if margin else ()) for bound in bounds]
+        sized = sorted({slot for room in rooms for slot in room})
+        self._sized = torch.tensor(sized, dtype=torch.int64, device=device)
+        self._rooms = column_of([margin * room.get(slot, 0.0) for room in rooms for slot in sized])
+        self._rooms = self._rooms.view(len(rooms), len(sized))
         self._infinity = column_of([torch.inf])
         self._narrow_infinity = self._infinity.float()
 
-    def evaluate(self, registers: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    def evaluate(
+        self, registers: Tensor, previous: Previous | None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """The edges, where a moved value should land instead, and which values are undecided."""
         inputs = registers.index_select(0, self._inputs)
         total = self._weights @ inputs
@@ -86,8 +100,11 @@ class Sums:
             error *= inexact
         else:
             size /= self._divisors
-            edge = size * self._relative_margins + self._margins
-            edge = edge.sub_(size.add_(aim.abs()).mul_(self._tolerances)).add_(aim)
+            shift = size.add_(aim.abs()).mul_(self._tolerances).neg_()
+            if previous:
+                sizes = previous.sizes.index_select(0, self._sized)
+                shift.addcmul_(torch.addmm(self._margins, self._rooms, sizes), previous.share)
+            edge = shift.add_(aim)
         certain, possible = self._storable(edge + error), self._storable(edge - error)
         undecided = None
         if not torch.equal(certain, possible) or not certain.sum().isfinite():
@@ -148,7 +165,7 @@ class Sums:
         return values * self._signs if self._has_uppers else values
 
 
-def sum_kind(bound: Bound, margin: int) -> tuple[bool, bool, bool]:
+def sum_kind(bound: Bound, margin: float) -> tuple[bool, bool, bool]:
     """Whether a bound is strict, loose and plain. Bounds share a `Sums` if they agree in these."""
-    shifted = bool(margin and any(bound.margin))
+    shifted = bool(margin and bound.margin)
     return bound.strict, bound.tolerance > 0, is_plain(bound) and not shifted

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from cdgmc.compiler.portable.edges import Edges, Flags
-from cdgmc.compiler.portable.lowering import Slot, Strides, Test
+from cdgmc.compiler.portable.lowering import Bound, Slot, Strides, Test
 from cdgmc.compiler.portable.registers import Layout, Reduction
+from cdgmc.compiler.portable.sums import Previous
 
 
 class Guards:
@@ -39,7 +40,7 @@ class Side:
         self,
         tests: Sequence[Sequence[Test]],
         sign: int,
-        rows: dict[object, int],
+        rows: dict[Bound, int],
         binding: dict[Test, int],
         layout: Layout,
     ) -> None:
@@ -75,7 +76,7 @@ class Side:
 
 class Wave:
     def __init__(
-        self, slots: Sequence[Slot], rows: slice, layout: Layout, margin: int, dtype: torch.dtype
+        self, slots: Sequence[Slot], rows: slice, layout: Layout, margin: float, dtype: torch.dtype
     ) -> None:
         members = slots[rows]
         tests = [slot.tests for slot in members]
@@ -87,13 +88,13 @@ class Wave:
         first_guard = self._guards.rows.start if self._guards else 0
         self.binding = {test: row for row, test in enumerate(guarded, first_guard)}
 
-        def sides(rows: dict[object, int]) -> tuple[Side, Side]:
+        def sides(rows: dict[Bound, int]) -> tuple[Side, Side]:
             lower, upper = (Side(tests, sign, rows, self.binding, layout) for sign in (1, -1))
             return lower, upper
 
-        self._limits = sides({**self.edges.row})
+        self._limits = sides(self.edges.row)
         is_loose = any(bound.tolerance > 0 for test in every for bound in test.bounds)
-        self._landings = sides({**self.edges.landing}) if is_loose else self._limits
+        self._landings = sides(self.edges.landing) if is_loose else self._limits
         self.rows, self._slots = rows, layout.index(range(rows.start, rows.stop))
         self._scales = layout.column([slot.step.scale or 1 for slot in members])
         self._is_category = members[0].step.category
@@ -107,9 +108,16 @@ class Wave:
         self._lattices = Lattices(members, layout) if any(s.lattice for s in members) else None
         self.unsnapped = layout.take(len(members)) if self._lattices else rows
 
-    def run(self, registers: Tensor, given: Tensor, stuck: Flags, undecided: Flags) -> None:
+    def run(
+        self,
+        registers: Tensor,
+        given: Tensor,
+        previous: Previous | None,
+        stuck: Flags,
+        undecided: Flags,
+    ) -> None:
         """Correct the wave's rows of `registers`. `given` holds the columns as they came."""
-        self.edges.fill(registers, undecided)
+        self.edges.fill(registers, previous, undecided)
         if self._guards:
             self._guards.fill(registers)
         lower, upper = self._limits
@@ -118,7 +126,9 @@ class Wave:
         start = own.clone() if self._is_category else own
         if self._landings is not self._limits:
             landings = [side.evaluate(registers) for side in self._landings]
-            for limit, landing, outside in zip((low, high), landings, (torch.lt, torch.gt)):
+            for limit, landing, outside in zip(
+                (low, high), landings, (torch.lt, torch.gt), strict=True
+            ):
                 if limit is not None and landing is not None:
                     torch.where(outside(own, limit), landing, own, out=own)
         if low is not None or high is not None:
@@ -157,10 +167,11 @@ class Wave:
         pushes = exits.new_full((len(exits) + 1, exits.shape[1]), -torch.inf)
         while True:
             at = values.index_select(0, self._hole_owners)
-            inside = (at > bottoms) & (at < tops)
-            if not inside.any():
+            # 1 inside a hole. On the CPU, arithmetic is several times faster than masks.
+            inside = torch.minimum(at - bottoms, tops - at).sign_()
+            if not inside.amax().item() > 0:
                 return values
-            torch.where(inside, exits, pushes[-1], out=pushes[:-1])
+            torch.minimum(exits, inside.sub_(0.5).mul_(torch.inf), out=pushes[:-1])
             values = (values * sign).maximum(self._farthest(pushes)) * sign
 
 

@@ -33,7 +33,7 @@ def locate(document: Document, header: Sequence[str]) -> dict[str, int]:
     for position, title in enumerate(header):
         alike[fold(title)].append(position)
     found: dict[int, str] = {}
-    problems = []
+    problems: list[str] = []
     for name in named:
         places = [at for at in alike[fold(name)] if header[at] == name] or alike[fold(name)]
         line = document.source.line_of(document.first_mention[name].span)

@@ -36,7 +36,7 @@ class Labels(Cells):
         # A label that the declaration lacks gets the code after the last, which breaks its range.
         codes = pc.index_in(own, pa.array(known, pa.string())).fill_null(len(known)).to_numpy()
         is_gap = mask(pc.is_in(own, pa.array(self._gaps)))
-        self._codes: np.ndarray = np.where(is_gap, np.nan, codes)[self._indices]
+        self._codes = np.asarray(np.where(is_gap, np.nan, codes)[self._indices])
         return self._codes
 
     def exact(self, row: int, column: Column) -> Exact:

@@ -28,7 +28,12 @@ MISSING_TIMES = (*MISSING_TEXT, "none", "nat", "<na>")
 _ISO = (
     r"^\d{4}-\d\d-\d\d(?:(?P<mark>[T ])(?P<clock>\d\d:[\d:.]+)(?P<zone>Z|[-+]\d\d:?(?:\d\d)?)?)?$"
 )
-_TICKS = {"s": 1, "ms": Fraction(1, 10**3), "us": Fraction(1, 10**6), "ns": Fraction(1, 10**9)}
+_TICKS: dict[str, Exact] = {
+    "s": 1,
+    "ms": Fraction(1, 10**3),
+    "us": Fraction(1, 10**6),
+    "ns": Fraction(1, 10**9),
+}
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 
 
@@ -38,7 +43,7 @@ class Times(Cells):
     def __init__(self, array: pa.Array, reading: Reading, first_row: int) -> None:
         super().__init__(array, reading, first_row)
         self.moments = self._parse()
-        self._tick = _TICKS[self.moments.type.unit]
+        self._tick: Exact = _TICKS[self.moments.type.unit]
         self._ticks = self.moments.cast(pa.int64()).fill_null(0).to_numpy()
 
     def _parse(self) -> pa.Array:

@@ -8,7 +8,7 @@ from numba import njit
 from cdgmc.compiler.portable.lowering import UNDERFLOW, UNIT_ROUNDOFF
 from cdgmc.runtime.kernel import lanes as v
 from cdgmc.runtime.kernel.lanes import ALL, Lanes, Table
-from cdgmc.runtime.kernel.program import CONSTANT_EDGE, SUMMED_EDGE
+from cdgmc.runtime.kernel.program import CONSTANT_EDGE, SIZE, SUMMED_EDGE
 
 # Without reference counting, which costs more than the arithmetic. None of these allocates.
 inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
@@ -23,8 +23,8 @@ def edge_of(
     bound: Table, terms: Table, work: Table, own: Lanes, margin: float, live: int
 ) -> tuple[Lanes, Lanes, int]:
     """An edge certain to satisfy the bound, where to land, and where `own` is undecided."""
-    if bound.kind == SUMMED_EDGE or (margin and bound.has_margin):
-        return _summed_edge(bound, terms, work, own, margin if bound.has_margin else 0.0, live)  # type: ignore[no-any-return]
+    if bound.kind == SUMMED_EDGE or (margin and bound.margin):
+        return _summed_edge(bound, terms, work, own, margin if bound.margin else 0.0, live)
     if bound.kind == CONSTANT_EDGE:
         return v.splat(bound.edge), v.splat(bound.landing), 0
     edge = v.load(work, terms[bound.terms].register) * bound.sign
@@ -71,8 +71,10 @@ def _summed_edge(
     edge = aim
     if not is_plain:
         size = size / bound.divisor
-        shift = (size * bound.relative_margin + bound.margin) * margin
-        edge = shift - (size + v.magnitude(aim)) * bound.tolerance + aim
+        shift = v.splat(bound.margin)
+        for index in range(bound.terms_end, bound.room_end if margin else 0):
+            shift = shift + v.load(work, terms[index].register + SIZE) * terms[index].weight
+        edge = shift * margin - (size + v.magnitude(aim)) * bound.tolerance + aim
     certain, possible = _storable(bound, edge + error), _storable(bound, edge - error)
     if bound.on_grid:
         own = v.larger(own, possible)  # a whole step is more than rounding: the edge must be known

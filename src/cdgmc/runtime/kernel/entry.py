@@ -149,8 +149,8 @@ def correct_columns(
 ) -> tuple[Table, Table, Table]:
     """Correct a table's columns in place; NaN is a missing cell.
 
-    `columns` is (columns, blocks * 64). Returns masks: the changed cells by column, and the stuck and
-    the undecided rows by group. Those rows keep their input.
+    `columns` is (columns, blocks * 64). Returns masks: the changed cells by column, and the stuck
+    and the undecided rows by group. Those rows keep their input.
     """
     program, slots = Program(groups, steps, tests, bounds, terms), len(steps)
     blocks = columns.shape[1] // WIDTH

@@ -11,9 +11,10 @@ from cdgmc.compiler.portable.plan import Plan
 
 CONSTANT_EDGE, COPIED_EDGE, SUMMED_EDGE = range(3)
 
-# A column's register holds its value, in steps if it has a grid. The next two hold the value as
-# given and what set it. Groups take turns in the same registers, which keeps them in the cache.
-GIVEN, PICK, REGISTERS_A_COLUMN = 1, 2, 3
+# A column's register holds its value, in steps if it has a grid. The next hold the value as
+# given, what set it, and its size in the attempt before. Groups take turns in the same registers,
+# which keeps them in the cache.
+GIVEN, PICK, SIZE, REGISTERS_A_COLUMN = 1, 2, 3, 4
 REGISTERS_A_HOLE = 6  # after a group's columns: edge, landing and pick on either side
 
 
@@ -26,16 +27,15 @@ def _record(integers: str, floats: str = "") -> np.dtype[np.void]:
 # that it stands for, relative to its size.
 _GROUP = _record("steps steps_end written_first has_margins")
 _STEP = _record(
-    "register first_hole slot position narrow moves simple fixed category equation lowers uppers holes tests_end "
-    "lattice lattice_end slopes slopes_end",
+    "register first_hole slot position narrow moves simple fixed category equation "
+    "lowers uppers holes tests_end lattice lattice_end slopes slopes_end",
     "scale safe_steps lattice_constant stride",
 )
 _TEST = _record("derived reads reads_end guards bounds bounds_end")
 _BOUND = _record(
-    "kind register strict skip on_grid narrow plain has_margin spelled short ends_guard pick "
-    "terms terms_end",
-    "sign edge landing offset divisor tolerance relative_margin margin size_error aim_error fuzz "
-    "spread",
+    "kind register strict skip on_grid narrow plain spelled short ends_guard pick "
+    "terms terms_end room_end",
+    "sign edge landing offset divisor tolerance margin size_error aim_error fuzz spread",
 )
 _TERM = _record("register pick", "weight fuzz")
 
@@ -85,7 +85,7 @@ class Assembler:
                 steps=first,
                 steps_end=self._count(_STEP),
                 written_first=group.written_first,
-                has_margins=any(any(bound.margin) for bound in bounds),
+                has_margins=any(bound.margin for bound in bounds),
             )
 
     def add_guard(self, guard: Sequence[Bound]) -> None:
@@ -191,9 +191,8 @@ class Assembler:
             offset=bound.offset,
             divisor=bound.divisor,
             tolerance=bound.tolerance,
-            has_margin=any(bound.margin),
-            relative_margin=bound.margin[0],
-            margin=bound.margin[1],
+            margin=bound.margin,
+            room_end=self._add_terms(bound.room)[1],
             size_error=size_error,
             aim_error=aim_error,
             fuzz=self._fuzz(bound.column),

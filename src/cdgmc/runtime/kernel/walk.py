@@ -3,11 +3,11 @@
 import math
 
 from cdgmc.compiler.portable.placing import CONSTANT
-from cdgmc.compiler.portable.plan import MARGINS
+from cdgmc.compiler.portable.plan import MARGINS, SHARES
 from cdgmc.runtime.kernel import lanes as v
 from cdgmc.runtime.kernel.edges import called, edge_of, inlined, judge
 from cdgmc.runtime.kernel.lanes import ALL, Lanes, Table
-from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE
+from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE, SIZE
 
 
 @inlined
@@ -17,21 +17,22 @@ def correct_group(
     """Correct the lanes in `rows`. Returns those that are stuck, and those that are undecided."""
     stuck, undecided = rows, 0
     for attempt in range(-1 if group.written_first else 0, 1 + group.has_margins * len(MARGINS)):
-        margin = float(MARGINS[attempt - 1]) if attempt > 0 else 0.0
+        margin = MARGINS[attempt - 1] if attempt > 0 else 0.0
+        for index in range(group.steps, group.steps_end if margin else 0):
+            register = program.steps[index].register
+            v.store(registers, register + SIZE, v.magnitude(v.load(registers, register)))
         active, stuck = stuck, 0
         for index in range(group.steps, group.steps_end):
-            no_value, doubtful = _place(
-                program.steps[index],
-                program,
-                registers,
-                active,
-                rows,
-                attempt >= 0,
-                margin,
-                has_gaps,
-            )
-            stuck |= no_value & active
-            undecided |= doubtful & active
+            step, waiting, derived = program.steps[index], active, attempt >= 0
+            for share in SHARES:
+                no_value, doubtful = _place(
+                    step, program, registers, waiting, rows, derived, margin * share, has_gaps
+                )
+                undecided |= doubtful & waiting
+                waiting &= no_value
+                if not (waiting and margin):
+                    break
+            stuck |= waiting
         stuck &= ~undecided
         if not stuck:
             break
@@ -97,7 +98,7 @@ def _clamp(
     for index in range(step.lowers, step.tests_end):
         bound = program.bounds[program.tests[index].bounds]
         edge, _, doubtful = edge_of(
-            bound, program.terms, registers, value * bound.sign, margin, ALL
+            bound, program.terms, registers, start * bound.sign, margin, ALL
         )
         undecided |= doubtful
         if bound.sign > 0:

@@ -1,7 +1,7 @@
 """Write a table file in another format."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -103,7 +103,7 @@ def _write_workbook(path: Path, names: list[str], batches: list[pa.RecordBatch])
             return value if value == value else None
         if isinstance(value, float) and np.isfinite(value):
             kind = "n"  # as text, because openpyxl would round it to 16 digits
-        elif (isinstance(value, int) and abs(value) < 10**15) or (hasattr(value, "year") and value.year > 1900 and not _is_beyond_excel(value)):
+        elif _fits_excel(value):
             return value
         else:
             kind = "s"  # also what starts with `=`, which must not become a formula
@@ -119,9 +119,13 @@ def _write_workbook(path: Path, names: list[str], batches: list[pa.RecordBatch])
     book.save(path)
 
 
-def _is_beyond_excel(moment: Any) -> bool:
-    finer = getattr(moment, "microsecond", 0) % 1000 or getattr(moment, "nanosecond", 0)
-    return isinstance(moment, datetime) and bool(moment.tzinfo or finer)
+def _fits_excel(value: Any) -> bool:
+    if isinstance(value, datetime):
+        is_finer = value.microsecond % 1000 or getattr(value, "nanosecond", 0)
+        return value.year > 1900 and not (value.tzinfo or is_finer)
+    if isinstance(value, date):
+        return value.year > 1900
+    return isinstance(value, int) and abs(value) < 10**15
 
 
 def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:

@@ -32,7 +32,7 @@ class FrameTable(Table):
     def _column(self, position: int) -> pa.Array:
         series = self.frame.iloc[:, position]
         if series.dtype == object:
-            return as_text(series.to_numpy(na_value=None), self.decimal)
+            return as_text(series.where(series.notna(), None), self.decimal)
         is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu"
         try:
             array = pa.array(series.to_numpy() if is_plain else series)

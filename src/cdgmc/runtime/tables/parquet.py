@@ -30,9 +30,11 @@ class ParquetFile(TableFile):
         self._dictionaries = [
             each.path_in_schema
             for each in stored
-            if (each.has_dictionary_page
-            and each.data_page_offset - each.dictionary_page_offset
-            < each.total_compressed_size / 16)
+            if (
+                each.has_dictionary_page
+                and each.data_page_offset - each.dictionary_page_offset
+                < each.total_compressed_size / 16
+            )
             or each.physical_type == "BYTE_ARRAY"
         ]
 

@@ -134,7 +134,7 @@ class Workbook(TableFile, Chunk):
         kind, text = "b" if isinstance(value, bool) else "n", ""
         if isinstance(value, str):
             kind = "inlineStr"
-            text = f'<{prefix}is><{prefix}t xml:space="preserve">{escape(value)}</{prefix}t></{prefix}is>'
+            text = f"<{prefix}is><{prefix}t>{escape(value)}</{prefix}t></{prefix}is>"
         elif isinstance(value, date) and 't="d"' in attributes:
             kind, value = "d", value.isoformat()
         else:
