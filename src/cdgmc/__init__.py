@@ -1,8 +1,14 @@
 """Make every row of a table or tensor obey rules written as text."""
 
+from typing import TYPE_CHECKING
+
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError, RowError
+from cdgmc.files import StrPath
 from cdgmc.grammar.source import RuleError
 from cdgmc.rules import Rules, compile, compile_file
+
+if TYPE_CHECKING:
+    from cdgmc.generators import Generator
 
 __version__ = "0.1.0"
 __all__ = [
@@ -14,4 +20,12 @@ __all__ = [
     "Rules",
     "compile",
     "compile_file",
+    "load",
 ]
+
+
+def load(path: StrPath, *, device: str = "cpu") -> "Generator":
+    """Read a model that `save` or `cdgmc fit` wrote."""
+    from cdgmc.generators import MODELS, Generator
+
+    return Generator.load(path, MODELS, device)

@@ -37,3 +37,11 @@ def refuse_overwriting(target: StrPath, *inputs: StrPath) -> None:
     for path in inputs:
         if Path(target).resolve() == Path(path).resolve():
             raise CdgmcError(f"the output would overwrite {path}; choose another name")
+
+
+def check_writable(target: StrPath) -> None:
+    path = Path(target).resolve()
+    if path.is_dir() or not os.access(path.parent, os.W_OK):
+        raise CdgmcError(
+            f"cannot write {target}: it is a folder, or its folder is missing or locked"
+        )

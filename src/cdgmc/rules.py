@@ -87,21 +87,21 @@ class Rules:
         if isinstance(data, str | os.PathLike):
             from cdgmc.runtime.table_files import check_file
 
-            return check_file(self.document, data, _options(options))
+            return check_file(self.document, data, table_options(options))
         if _is_dask(data):
             from cdgmc.runtime.distributed import Partitions
 
-            return Partitions(self.document, data, _options(options)).check()
+            return Partitions(self.document, data, table_options(options)).check()
         from cdgmc.runtime.jobs import Job
 
-        return Job(self.document, _frame_table(data, options)).check()
+        return Job(self.document, frame_table(data, options)).check()
 
     def repair(self, data: Frame, **options: Unpack[ReadOptions]) -> Frame:
         """A new frame with the same index, columns and dtypes, in which every row is valid."""
         if _is_dask(data):
             from cdgmc.runtime.distributed import Partitions
 
-            return cast(Frame, Partitions(self.document, data, _options(options)).repair())
+            return cast(Frame, Partitions(self.document, data, table_options(options)).repair())
         return cast(Frame, self.repair_with_report(cast("pd.DataFrame", data), **options).frame)
 
     def repair_with_report(
@@ -110,7 +110,7 @@ class Rules:
         """The repaired frame, what changed, and with `set_aside` the rows beyond repair."""
         from cdgmc.runtime.frames import repair_frame
 
-        return repair_frame(self.document, _frame_table(data, options), set_aside)
+        return repair_frame(self.document, frame_table(data, options), set_aside)
 
     def repair_file(
         self,
@@ -123,7 +123,7 @@ class Rules:
         """Write a repaired copy. Rows beyond repair go to `rejects`, or without it are an error."""
         from cdgmc.runtime.table_files import repair_file
 
-        return repair_file(self.document, source, target, rejects, _options(options))
+        return repair_file(self.document, source, target, rejects, table_options(options))
 
     @cached_property
     def _for_tensors(self) -> tuple[System, Plan]:
@@ -151,7 +151,7 @@ class Rules:
         return f"<Rules: {len(self.document.rules)} rules on {len(self.plan.order)} columns>"
 
 
-def _options(options: ReadOptions) -> "Options":
+def table_options(options: ReadOptions) -> "Options":
     from cdgmc.runtime.tables.base import Options
 
     if options.get("decimal") not in (None, ".", ","):
@@ -163,7 +163,7 @@ def _is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
 
 
-def _frame_table(data: object, options: ReadOptions) -> "FrameTable":
+def frame_table(data: object, options: ReadOptions) -> "FrameTable":
     import pandas as pd
 
     from cdgmc.runtime.tables.frame import FrameTable
@@ -171,7 +171,7 @@ def _frame_table(data: object, options: ReadOptions) -> "FrameTable":
     if not isinstance(data, pd.DataFrame):
         hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"
         raise CdgmcError(f"expected a pandas DataFrame, not {type(data).__name__}; {hint}")
-    return FrameTable(data, _options(options))
+    return FrameTable(data, table_options(options))
 
 
 def compile(text: str, *, order: Sequence[str] | None = None) -> Rules:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from cdgmc import __version__
-from cdgmc.cli import rule_commands, table_commands
+from cdgmc.cli import model_commands, rule_commands, table_commands
 from cdgmc.errors import CdgmcError
 from cdgmc.grammar.source import RuleError
 
@@ -32,6 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     rule_commands.register(commands.add_parser)
     table_commands.register(commands.add_parser)
+    model_commands.register(commands.add_parser)
     arguments = parser.parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)

@@ -12,12 +12,14 @@ def register(add: AddCommand) -> None:
     parser = add_rule_command(
         add, "check", "count the rows of a table that break the rules", _check
     )
-    _add_table_options(parser)
+    add_table_options(parser)
+    _add_json_option(parser)
     parser.add_argument(
         "--max-rows", type=int, metavar="N", help="failing rows to list (default 10; 100 in JSON)"
     )
     parser = add_rule_command(add, "repair", "write a table in which every row is valid", _repair)
-    _add_table_options(parser)
+    add_table_options(parser)
+    _add_json_option(parser)
     parser.add_argument("-o", "--output", metavar="OUT", required=True, help="the file to write")
     parser.add_argument(
         "--rejects", metavar="FILE", help="set rows beyond repair aside here, instead of stopping"
@@ -25,9 +27,12 @@ def register(add: AddCommand) -> None:
     add_order_option(parser)
 
 
-def _add_table_options(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a CSV, TSV (also .gz), Parquet or xlsx file")
+def _add_json_option(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def add_table_options(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a CSV, TSV (also .gz), Parquet or xlsx file")
     parser.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,"
     )
@@ -35,14 +40,14 @@ def _add_table_options(parser: ArgumentParser) -> None:
     parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
 
 
-def _options(arguments: Namespace) -> ReadOptions:
+def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(
         decimal=arguments.decimal, date_format=arguments.date_format, sheet=arguments.sheet
     )
 
 
 def _check(arguments: Namespace) -> int:
-    report = compile_file(arguments.rules).check(arguments.data, **_options(arguments))
+    report = compile_file(arguments.rules).check(arguments.data, **read_options(arguments))
     most = [] if arguments.max_rows is None else [max(arguments.max_rows, 0)]
     print(json.dumps(report.to_dict(*most)) if arguments.json else report.describe(*most))
     return int(report.violating_rows > 0)
@@ -52,7 +57,7 @@ def _repair(arguments: Namespace) -> int:
     for target in filter(None, (arguments.output, arguments.rejects)):
         refuse_overwriting(target, arguments.rules)
     report = compile_file(arguments.rules, order=arguments.order).repair_file(
-        arguments.data, arguments.output, rejects=arguments.rejects, **_options(arguments)
+        arguments.data, arguments.output, rejects=arguments.rejects, **read_options(arguments)
     )
     print(json.dumps(report.to_dict()) if arguments.json else report)
     return 0

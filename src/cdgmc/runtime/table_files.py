@@ -24,7 +24,7 @@ _KINDS |= {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}
 
 def check_file(document: Document, path: StrPath, options: Options) -> CheckReport:
     table = open_table(document, path, options)
-    with _reading(path):
+    with reading_errors(path):
         return Job(document, table).check()
 
 
@@ -47,7 +47,7 @@ def repair_file(
         for draft in set(drafts) - set(finals):
             stack.callback(draft.unlink, missing_ok=True)
         sinks = [partial(table.sink, draft) for draft in drafts]
-        with _reading(source, unless_written=True):
+        with reading_errors(source, unless_written=True):
             report = job.repair(sinks[0], sinks[1] if rejects else None)
             for draft, final, kind in zip(drafts, finals, kinds, strict=True):
                 if draft != final:
@@ -58,12 +58,11 @@ def repair_file(
 def _convert(
     document: Document, job: Job, draft: Path, final: Path, kind: str, options: Options, valid: bool
 ) -> None:
-    with needs_extra("xlsx"):
-        from cdgmc.runtime.tables.convert import convert
+    from cdgmc.runtime.tables.convert import convert
 
-        # Rejected rows may break their types, so they stay text.
-        ruled = {job.positions[c.reading.name]: c for c in job.columns or () if valid}
-        convert(open_table(document, draft, options), ruled, final, kind)
+    # Rejected rows may break their types, so they stay text.
+    ruled = {job.positions[c.reading.name]: c for c in job.columns or () if valid}
+    convert(open_table(document, draft, options), ruled, final, kind)
 
 
 def kind_of(path: StrPath) -> str:
@@ -78,7 +77,7 @@ def kind_of(path: StrPath) -> str:
 
 def open_table(document: Document, path: StrPath, options: Options) -> TableFile:
     kind, wanted = kind_of(path), document.ruled_columns()
-    with _reading(path):
+    with reading_errors(path):
         if not Path(path).is_file():
             raise DataError(f"cannot read {path}: there is no such file")
         if kind == "parquet":
@@ -99,7 +98,7 @@ def open_table(document: Document, path: StrPath, options: Options) -> TableFile
 
 
 @contextmanager
-def _reading(path: StrPath, unless_written: bool = False) -> Iterator[None]:
+def reading_errors(path: StrPath, unless_written: bool = False) -> Iterator[None]:
     try:
         yield
     except (OSError, pa.ArrowException) as error:

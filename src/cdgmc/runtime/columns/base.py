@@ -30,6 +30,7 @@ class Reading(NamedTuple):
     date_format: str | None = None  # None: ISO 8601, or whatever the cells show
     missing_codes: tuple[Fraction, ...] = ()
     may_be_text: bool = False  # it is only ever compared with another column for equality
+    declared: ColumnType | None = None  # other than in the rules
 
 
 class Column(NamedTuple):

@@ -73,13 +73,13 @@ def settle(
 ) -> tuple[Column, ...]:
     labels = labels_in_rules(document)
     # A column whose dates could be read two ways follows one that can be read only one way.
-    certain = {
-        f for p in profiles.values() if len(p.date_formats or ()) == 1 for f in p.date_formats or ()
-    }
+    formats = [profile.date_formats or frozenset() for profile in profiles.values()]
+    certain = {form for each in formats if len(each) == 1 for form in each}
     columns = []
     for name, reading in readings.items():
         profile = profiles[name]
         declared = declared_type(document.types[name]) if name in document.types else None
+        declared = declared or reading.declared
         reading = reading._replace(kind=profile.kind or reading.kind)
         if reading.kind == "category":
             by_frequency = sorted(profile.labels, key=lambda text: (-profile.labels[text], text))

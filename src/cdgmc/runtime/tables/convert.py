@@ -1,25 +1,19 @@
 """Write a table file in another format."""
 
-from collections.abc import Iterator, Mapping
-from datetime import date, datetime
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
-import pyarrow.parquet as pq
 
 from cdgmc.compiler.types import SECONDS_A_DAY
-from cdgmc.errors import DataError
 from cdgmc.runtime.columns.base import Column, is_text
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.columns.times import Times
 from cdgmc.runtime.tables.base import Chunk, TableFile
-from cdgmc.runtime.tables.delimited import compression_of
+from cdgmc.runtime.tables.writing import write_table
 
-_EXCEL_ROWS = 1_048_575
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,14}|)$"
 _PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,8})(\.0|\.[0-9]{0,5}[1-9])?|)$"
 
@@ -37,25 +31,9 @@ def convert(table: TableFile, ruled: Mapping[int, Column], path: Path, kind: str
             return pc.if_else(pc.equal(array, ""), None, array).cast(numeric[position])
         return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
-    names = list(table.header)
-    batches = (
-        pa.record_batch([column(chunk, at) for at in range(len(names))], names)
-        for chunk in table.chunks()
-    )
-    first = next(batches, pa.record_batch([pa.array([], pa.string())] * len(names), names))
-    if kind == "xlsx":
-        _write_workbook(path, names, [first, *batches])
-        return
-    with pa.output_stream(path, compression=compression_of(path)) as stream:
-        options = pyarrow.csv.WriteOptions(delimiter="\t" if kind == "tsv" else ",")
-        with (
-            pq.ParquetWriter(stream, first.schema)
-            if kind == "parquet"
-            else pyarrow.csv.CSVWriter(stream, first.schema, write_options=options)
-        ) as writer:
-            writer.write_batch(first)
-            for batch in batches:
-                writer.write_batch(batch)
+    positions = range(len(table.header))
+    batches = ([column(chunk, at) for at in positions] for chunk in table.chunks())
+    write_table(path, kind, table.header, batches)
 
 
 def _plain_numbers(table: TableFile, ruled: Mapping[int, Column]) -> dict[int, pa.DataType]:
@@ -86,52 +64,3 @@ def _typed(array: pa.Array, column: Column, first_row: int) -> pa.Array:
     is_whole = own.step == 1 and all(c.denominator == 1 for c in column.reading.missing_codes)
     kind = pa.bool_() if column.reading.kind == "boolean" else pa.int64() if is_whole else None
     return pa.array(numbers, mask=np.isnan(numbers)).cast(kind or pa.float64())
-
-
-def _write_workbook(path: Path, names: list[str], batches: list[pa.RecordBatch]) -> None:
-    import openpyxl
-    from openpyxl.cell import WriteOnlyCell
-    from openpyxl.utils.exceptions import IllegalCharacterError
-
-    if sum(map(len, batches)) > _EXCEL_ROWS:
-        raise DataError(f"a sheet holds at most {_EXCEL_ROWS:,} rows; write CSV or Parquet")
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
-
-    def cell(value: Any) -> Any:
-        if value is None or isinstance(value, bool) or value != value:
-            return value if value == value else None
-        if isinstance(value, float) and np.isfinite(value):
-            kind = "n"  # as text, because openpyxl would round it to 16 digits
-        elif _fits_excel(value):
-            return value
-        else:
-            kind = "s"  # also what starts with `=`, which must not become a formula
-        written = WriteOnlyCell(sheet, str(value))
-        written.data_type = kind
-        return written
-
-    try:
-        for row in (names, *(row for batch in batches for row in _rows(batch))):
-            sheet.append(list(map(cell, row)))
-    except IllegalCharacterError:
-        raise DataError("a cell holds a control character, which xlsx cannot store") from None
-    book.save(path)
-
-
-def _fits_excel(value: Any) -> bool:
-    if isinstance(value, datetime):
-        is_finer = value.microsecond % 1000 or getattr(value, "nanosecond", 0)
-        return value.year > 1900 and not (value.tzinfo or is_finer)
-    if isinstance(value, date):
-        return value.year > 1900
-    return isinstance(value, int) and abs(value) < 10**15
-
-
-def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
-    # A float32 stands for its shortest spelling, which its float64 would not keep.
-    wide = (
-        c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c
-        for c in batch.columns
-    )
-    return zip(*(column.to_pylist() for column in wide), strict=True)

@@ -1,0 +1,28 @@
+"""Generative models for tables, and the parts to put rules into a model of your own."""
+
+from cdgmc.generators.base import Generator
+from cdgmc.generators.ctgan import CTGAN
+from cdgmc.generators.encoder import Encoder
+from cdgmc.generators.glue import Constrain
+from cdgmc.generators.goggle import GOGGLE
+from cdgmc.generators.tablegan import TableGAN
+from cdgmc.generators.training import Epoch
+from cdgmc.generators.tvae import TVAE
+from cdgmc.generators.wgan import WGAN
+
+MODELS: dict[str, type[Generator]] = {
+    model.__name__.lower(): model for model in (CTGAN, TVAE, WGAN, TableGAN, GOGGLE)
+}
+
+__all__ = [
+    "CTGAN",
+    "GOGGLE",
+    "MODELS",
+    "TVAE",
+    "WGAN",
+    "Constrain",
+    "Encoder",
+    "Epoch",
+    "Generator",
+    "TableGAN",
+]

@@ -1,0 +1,321 @@
+"""What all generators share: fitting under rules, sampling and saving."""
+
+import hashlib
+import json
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Self, Unpack
+
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+
+from cdgmc.errors import CdgmcError, DataError
+from cdgmc.extras import needs_extra
+from cdgmc.files import StrPath, replacing
+from cdgmc.generators.encoder import Encoder, Rows
+from cdgmc.generators.enforcement import (
+    INVALID_ROW_CHOICES,
+    Enforcement,
+    combine,
+    parse,
+    trusted_first,
+)
+from cdgmc.generators.fields import Field
+from cdgmc.generators.glue import Constrain
+from cdgmc.generators.network import Network, Session
+from cdgmc.generators.orders import ORDERS, Order, choose_order
+from cdgmc.generators.sampling import ROWS_A_PART, Sampler
+from cdgmc.generators.schema import Values, read_table
+from cdgmc.generators.storage import reading_file, write_file
+from cdgmc.generators.training import Checkpoint, Epoch, train
+from cdgmc.grammar.document import Document
+from cdgmc.rules import ReadOptions, Rules, frame_table, table_options
+from cdgmc.runtime.layer import FusedLayer
+from cdgmc.runtime.table_files import kind_of, open_table, reading_errors
+from cdgmc.runtime.tables.writing import write_table
+
+_CHOICES = {"constrain": ("train", "sample", "off"), "invalid_rows": (None, *INVALID_ROW_CHOICES)}
+
+
+class NotFitted(CdgmcError, NotFittedError):  # type: ignore[misc]
+    pass
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Generator(BaseEstimator, ABC):  # type: ignore[misc]
+    """A scikit-learn estimator that learns a table and samples new rows. See docs/generators.md."""
+
+    rules: Rules | str | None = None
+    constrain: str = "train"
+    order: Order = "auto"
+    invalid_rows: str | None = None
+    column_types: Mapping[str, str] | None = None
+    epochs: int = 300
+    batch_size: int = 500
+    learning_rate: float = 2e-4
+    modes: int = 1
+    random_state: int | None = None
+    device: str = "cpu"
+    progress: bool | None = None
+
+    @abstractmethod
+    def _build(self, encoder: Encoder) -> Network: ...
+
+    def fit(
+        self,
+        data: pd.DataFrame | StrPath,
+        y: None = None,
+        *,
+        callback: Callable[[Epoch], object] | None = None,
+        checkpoint: StrPath | None = None,
+        **options: Unpack[ReadOptions],
+    ) -> Self:
+        """Learn a frame or a file. A `checkpoint` file is written as it goes, and resumed."""
+        self._validate()
+        vars(self).pop("network_", None)
+        document = _document(self.rules) or parse("")
+        if isinstance(data, str | os.PathLike):
+            source = open_table(document, data, table_options(options))
+            with reading_errors(data):
+                fields, table = read_table(source, document, self.column_types or {})
+            self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
+        else:
+            fields, table = read_table(
+                frame_table(data, options), document, self.column_types or {}
+            )
+            self.separator_ = ","
+        state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
+        saved = state.saved if state else {}
+        seed = saved.setdefault("seed", _seed(self.random_state))
+        self.document_, self.order_ = document, trusted_first(document)
+        rules = None
+        if self.constrain != "off" and document.statements:
+            table = Enforcement(combine([document], self.order_), fields).clean(
+                table, self.invalid_rows
+            )
+            if "order" not in saved:
+                saved["order"] = self._order(fields, table, seed)
+            self.order_ = saved["order"]
+            rules = Enforcement(combine([document], self.order_), fields)
+        try:
+            self._train(fields, table, rules, seed, callback, state)
+        except BaseException:
+            vars(self).pop("network_", None)  # a fit that failed leaves no model
+            raise
+        return self
+
+    def sample(
+        self,
+        n: int,
+        *,
+        random_state: int | None = None,
+        where: str | None = None,
+        rules: Rules | str | None = None,
+    ) -> pd.DataFrame:
+        """Exactly `n` rows that meet `where` and obey the model's rules and these further ones."""
+        frames = list(self.sample_parts(n, random_state=random_state, where=where, rules=rules))
+        return frames[0] if len(frames) == 1 else pd.concat(frames)
+
+    def sample_parts(self, n: int, **options: Any) -> Iterator[pd.DataFrame]:
+        """The rows of `sample`, a part at a time."""
+        sampler = self._sampler(n, **options)
+        return (self.encoder_.frame(*part) for part in sampler.parts(n))
+
+    def sample_to(self, path: StrPath, n: int, **options: Any) -> None:
+        """Stream the rows of `sample` to a file, in the training table's formats."""
+        kind, sampler, fields = kind_of(path), self._sampler(n, **options), self.encoder_.fields
+        write = Field.stored if kind in ("csv", "tsv") else Field.typed
+        batches = (
+            [
+                write(field, values, states, first)
+                for field, values, states in zip(fields, *part, strict=True)
+            ]
+            for part, first in sampler.parts(n)
+        )
+        with replacing(path) as partial:
+            write_table(partial, kind, self.encoder_.columns, batches, self.separator_)
+
+    def sample_dask(self, n: int, **options: Any) -> Any:
+        """The rows of `sample` as a lazy Dask frame, whose partitions any worker can draw."""
+        with needs_extra("dask"):
+            import dask.dataframe as dd
+            from dask.delayed import delayed
+        sampler, firsts = self._sampler(n, **options), range(0, max(n, 1), ROWS_A_PART)
+        shared = delayed(sampler, traverse=False)
+        parts = [delayed(_part_frame)(shared, first, n) for first in firsts]
+        meta = _part_frame(sampler, 0, 0)
+        return dd.from_delayed(parts, meta, (*firsts, max(n - 1, 0)), verify_meta=False)
+
+    def save(self, path: StrPath) -> None:
+        """Write the weights, the schema and the rules. `cdgmc.load` reads them."""
+        self._require_fit()
+        content = {
+            "model": type(self).__name__,
+            "settings": self._settings(),
+            "rules": None if self.rules is None else self.document_.source.text,
+            "order": self.order_,
+            "separator": self.separator_,
+            "encoder": self.encoder_.to_json(),
+            "history": self.history_,
+        }
+        write_file(path, "model", content, self.network_.generator.state_dict())
+
+    @staticmethod
+    def load(path: StrPath, models: Mapping[str, type["Generator"]], device: str) -> "Generator":
+        with reading_file(path, "model") as (content, weights):
+            if (kind := models.get(content["model"].lower())) is None:
+                raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
+            settings = {k: tuple(v) if k == "hidden" else v for k, v in content["settings"].items()}
+            model = kind(**settings, rules=content["rules"], device=device)
+            model._validate()
+            model.document_ = parse(content["rules"] or "", "<the model's rules>")
+            model.order_, model.separator_ = content["order"], content["separator"]
+            model.history_, model.encoder_ = (
+                content["history"],
+                Encoder.from_json(content["encoder"]),
+            )
+            with torch.device("meta"):
+                network = model._build(model.encoder_)
+            network.generator.load_state_dict(weights, assign=True)
+            network.generator.to(device).eval()
+            model.network_ = network.without_training_parts()
+            model.encoder_.to(device)
+            return model
+
+    def _train(
+        self,
+        fields: list[Field],
+        table: Values,
+        rules: Enforcement | None,
+        seed: int,
+        callback: Callable[[Epoch], object] | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        encoder = Encoder.learn(fields, table, self.document_, self.modes, seed)
+        if not encoder.width:
+            raise DataError("there is nothing to learn: every column is constant or an identifier")
+        constrain = None
+        if rules and self.constrain == "train":
+            plan = rules.plan()
+            constrain = Constrain(encoder, FusedLayer(plan, plan.order), rules.positions).to(
+                self.device
+            )
+        data = Rows(*(each.to(self.device) for each in encoder.encode(table, seed)))
+        random = torch.Generator(self.device).manual_seed(seed)
+        with torch.device("meta"):
+            network = self._build(encoder)
+        network.to_empty(device=self.device).initialise(random)
+        network.prepare(encoder.to(self.device), data)
+        self.encoder_, self.network_, self.history_ = encoder, network, []
+
+        def after_epoch(number: int, losses: dict[str, float]) -> object:
+            return callback and callback(Epoch(number, losses, self))
+
+        session = Session(encoder, data, constrain, network.optimizers(), random)
+        self.history_ = train(
+            network, session, self.epochs, self.batch_size, self.progress, after_epoch, checkpoint
+        )
+        network.without_training_parts()
+
+    def _order(self, fields: list[Field], table: Values, seed: int) -> list[str]:
+        def pilot(rows: int) -> Values:
+            model = clone(self).set_params(rules=None, constrain="off", epochs=-(-self.epochs // 4))
+            model.document_, model.order_ = self.document_, []
+            model._train(fields, table, None, seed)
+            return Sampler(model.network_, model.encoder_, [], [], None, seed).part(0, rows)
+
+        document, names = self.document_, [str(field.name) for field in fields]
+        ruled = Enforcement(combine([document], ()), fields).positions
+        chosen = choose_order(self.order, ruled, names, table, pilot, seed)
+        fixed = [name for name in self.order_ if name in document.fixed]
+        return list(dict.fromkeys([*fixed, *chosen, *self.order_]))
+
+    def _sampler(
+        self,
+        n: int,
+        random_state: int | None = None,
+        where: str | None = None,
+        rules: Rules | str | None = None,
+    ) -> Sampler:
+        self._require_fit()
+        if not isinstance(n, Integral) or n < 0:
+            raise CdgmcError(f"the number of rows must be a whole number of at least 0, not {n!r}")
+        own = [self.document_] if self.constrain != "off" and self.document_.statements else []
+        more = [each] if (each := _document(rules)) else []
+        order = [*self.order_, *(name for each in more for name in trusted_first(each))]
+        condition = None if where is None else parse(where, "<where>")
+        return Sampler(
+            self.network_, self.encoder_, own + more, order, condition, _seed(random_state)
+        )
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "network_"):
+            raise NotFitted(f"this {type(self).__name__} is not fitted yet; call `fit` first")
+
+    def _settings(self) -> dict[str, Any]:
+        """Those that shape the result, in JSON's types."""
+        local = ("rules", "device", "progress")
+        settings = {
+            name: each for name, each in self.get_params(False).items() if name not in local
+        }
+        text = json.dumps(
+            settings, default=lambda each: each.item() if hasattr(each, "item") else list(each)
+        )
+        return dict(json.loads(text))
+
+    def _fingerprint(self, document: Document, table: Values) -> str:
+        # More epochs may be asked for when resuming.
+        settings = type(self).__name__, self._settings() | {"epochs": 0}, document.source.text
+        digest = hashlib.sha256(json.dumps(settings).encode())
+        for array in table:
+            digest.update(array.tobytes())
+        return digest.hexdigest()
+
+    def _validate(self) -> None:
+        problems = []
+        for name, value in self.get_params(False).items():
+            default = getattr(type(self), name)
+            choices = ORDERS if name == "order" and isinstance(value, str) else _CHOICES.get(name)
+            if choices and value not in choices:
+                problems.append(f"{name} must be one of {', '.join(map(str, choices))}")
+            elif type(default) in (int, tuple):
+                sizes = (
+                    value if type(default) is tuple and isinstance(value, tuple | list) else [value]
+                )
+                least = 2 if name == "batch_size" else 1
+                if not sizes or not all(isinstance(n, Integral) and n >= least for n in sizes):
+                    problems.append(f"{name} must be whole and at least {least}")
+            elif type(default) is float and not (isinstance(value, Real) and value >= 0):
+                problems.append(f"{name} must be a number of at least 0")
+        try:
+            torch.empty(0, device=self.device)
+        except (RuntimeError, AssertionError):
+            problems.append(f"the device {self.device!r} is not available")
+        if problems:
+            raise CdgmcError("; ".join(problems))
+
+
+def _document(rules: Rules | str | None) -> Document | None:
+    if isinstance(rules, str):
+        return parse(rules)
+    if rules is not None and not isinstance(rules, Rules):
+        raise CdgmcError("`rules` is rule text, or the result of cdgmc.compile or compile_file")
+    return rules and rules.document
+
+
+def _seed(random_state: int | None) -> int:
+    if random_state is None:
+        return secrets.randbits(63)
+    if not isinstance(random_state, Integral) or not 0 <= random_state < 2**63:
+        raise CdgmcError(f"a seed is a whole number from 0 to 2^63 - 1, not {random_state!r}")
+    return int(random_state)
+
+
+def _part_frame(sampler: Sampler, first: int, total: int) -> pd.DataFrame:
+    return sampler.encoder.frame(sampler.part(first, total), first)

@@ -1,0 +1,177 @@
+"""Rules applied to a model's columns: the one place where generators check and correct rows."""
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from cdgmc.compiler.limits import Budget
+from cdgmc.compiler.planner import analyse, make_plan
+from cdgmc.compiler.portable.plan import Exact, Plan
+from cdgmc.compiler.types import declared_type, labels_in_rules
+from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
+from cdgmc.generators.fields import PRESENT, Field
+from cdgmc.generators.schema import Values
+from cdgmc.grammar.document import Document, read_document
+from cdgmc.grammar.source import Source
+from cdgmc.runtime.block import Block
+from cdgmc.runtime.checking import Judge
+from cdgmc.runtime.columns.base import Cells, Column, Profile
+from cdgmc.runtime.columns.inference import locate
+from cdgmc.runtime.jobs import checker_for, repairer_for, report_on
+from cdgmc.runtime.kernel import masks
+from cdgmc.runtime.reports import CheckReport
+
+INVALID_ROW_CHOICES = ("repair", "drop", "error")
+_SUSPICIOUS_SHARE = 0.25
+
+
+def parse(text: str, name: str = "<rules>") -> Document:
+    source = Source(text, name)
+    with source.collecting() as problems:
+        return read_document(source, problems)
+
+
+def trusted_first(document: Document) -> list[str]:
+    """In a generator `fixed` only means first."""
+    fixed = sorted(document.fixed, key=lambda name: ([*document.order, name].index(name), name))
+    return list(dict.fromkeys([*fixed, *document.order]))
+
+
+def combine(documents: Sequence[Document], order: Sequence[str]) -> Document:
+    """All their rules and types in one document, with this order and nothing fixed."""
+    texts = []
+    for document in documents:
+        text = document.source.text
+        for statement in reversed(document.statements):
+            keyword = statement.children[0].text if statement.kind == "listing" else statement.kind
+            if keyword in ("columns", "order", "ordering", "fixed"):
+                start, end = statement.span
+                text = text[:start] + "\n" * text.count("\n", start, end) + text[end:]
+        texts.append(text.rstrip("\n"))
+    name = " + ".join(document.source.name for document in documents)
+    combined = parse("\n".join(texts), name)
+    combined.positional = any(document.positional for document in documents)
+    combined.order = [name for name in dict.fromkeys(order) if name in combined.first_mention]
+    return combined
+
+
+class Floats(Cells):
+    """A column that is already numbers."""
+
+    def __init__(self, values: np.ndarray, column: Column) -> None:
+        super().__init__(pa.array([], pa.float64()), column.reading, 0)
+        self._values = values
+
+    def profile(self) -> Profile:
+        return Profile()
+
+    def floats(self, column: Column) -> np.ndarray:
+        return self._values
+
+    def exact(self, row: int, column: Column) -> Exact:
+        return column.format.value(float(self._values[row]))
+
+    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
+        return pa.array(values / (column.format.scale or 1))
+
+
+class Enforcement:
+    def __init__(self, document: Document, fields: Sequence[Field]) -> None:
+        self.document = document
+        self.positions = locate(document, [str(field.name) for field in fields])
+        labels = labels_in_rules(document)
+        self.columns = tuple(
+            self._column(name, fields[at], labels.get(name, []))
+            for name, at in self.positions.items()
+        )
+
+    def _column(self, name: str, field: Field, labels: list[str]) -> Column:
+        own = field.column.type
+        if field.identifier is not None:
+            raise DataError(f"column {name!r} gets fresh identifiers, so no rule can apply to it")
+        if name in self.document.types:
+            declared = declared_type(self.document.types[name])
+            is_timestamp = declared.kind == own.kind == "time" and declared.step == 1
+            is_flag = own.limits == (0, 1) and declared.kind == "number"
+            if declared[:3] != own[:3] and not (is_timestamp or is_flag):
+                raise DataError(f"the model was fitted with another type for column {name!r}")
+        if (
+            not set(self.document.missing_codes.get(name, ()))
+            <= set(field.column.reading.missing_codes)
+            and own.kind == "number"
+        ):
+            raise DataError(f"the model was fitted without these `missing` codes in {name!r}")
+        if field.is_category and (absent := [each for each in labels if each not in own.labels]):
+            raise DataError(f"the model has no label {absent[0]!r} in column {name!r}")
+        return field.column._replace(reading=field.column.reading._replace(name=name))
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the judge, which holds a solver."""
+        return {name: value for name, value in vars(self).items() if name != "_judge"}
+
+    def plan(self) -> Plan:
+        """For a layer on these columns' values."""
+        types = {column.reading.name: column.type for column in self.columns}
+        with self.document.source.collecting() as problems:
+            system = analyse(self.document, types, Budget(), problems)
+        return make_plan(system)
+
+    def check(self, table: Values) -> CheckReport:
+        verdicts = checker_for(self.document, self.columns).check(self._block(table))
+        return report_on(self.document, self.columns, [verdicts])
+
+    def repair(self, table: Values) -> np.ndarray:
+        """Correct `table` in place. Returns the rows that could not be corrected."""
+        repairs = repairer_for(self.document, self.columns).repair(self._block(table), True)
+        for name, (rows, cells) in repairs.cells.items():
+            table.values[self.positions[name], rows] = cells.to_numpy()
+        return repairs.rejected
+
+    def true_in(self, table: Values) -> np.ndarray:
+        """The rows in which every rule is true, and not just unknown."""
+        rows = masks.pack(np.ones(table.rows, bool))
+        for violating, skipped, _ in self._judge.judge(self._block(table), rows).values():
+            rows = rows & ~violating & ~skipped
+        return masks.rows_in(rows)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return Judge(self.document, {column.reading.name: column for column in self.columns}, ())
+
+    def _block(self, table: Values) -> Block:
+        cells = {
+            name: Floats(np.where(table.states[at] == PRESENT, table.values[at], np.nan), column)
+            for (name, at), column in zip(self.positions.items(), self.columns, strict=True)
+        }
+        return Block(cells, self.columns, table.rows, 0)
+
+    def clean(self, table: Values, choice: str | None) -> Values:
+        """The training rows, with those that break a rule repaired or dropped."""
+        report = self.check(table)
+        if not report.violating_rows:
+            return table
+        broken = [rule for rule in report.rules if rule.violations]
+        counts = "; ".join(f"line {r.line} ({r.text[:80]}): {r.violations:,}" for r in broken[:10])
+        found = (
+            f"{report.violating_rows:,} of {report.rows:,} training rows break a rule ({counts})"
+        )
+        worst = max(broken, key=lambda rule: rule.violations)
+        if choice == "error":
+            raise DataError(found)
+        if choice is None and worst.violations > _SUSPICIOUS_SHARE * report.rows:
+            ties = ", mostly by ties that >= would allow" * (2 * worst.ties > worst.violations)
+            raise CdgmcError(
+                f"line {worst.line} ({worst.text}) fails on {worst.violations / report.rows:.0%} of "
+                f"the training rows{ties}, so the rule is probably wrong. Correct it, or choose "
+                "what to do with those rows: --invalid-rows repair or drop (`invalid_rows=`)"
+            )
+        lost = report.failing_rows() if choice == "drop" else self.repair(table)
+        if table.rows - len(lost) < 2:
+            raise DataError(f"{found}, which leaves too few to learn from")
+        done = "dropped" if choice == "drop" else "repaired"
+        but = f", except {len(lost):,} that were dropped" if len(lost) and choice != "drop" else ""
+        warnings.warn(f"{found} and were {done}{but}", CdgmcWarning, stacklevel=4)
+        return table.take(np.setdiff1d(np.arange(table.rows), lost)) if len(lost) else table

@@ -1,0 +1,230 @@
+"""Read a training table: what each column is, and its values as numbers."""
+
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
+from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
+from cdgmc.generators.fields import MISSING, PRESENT, Field
+from cdgmc.grammar.document import MAX_PLACES, Document
+from cdgmc.grammar.source import did_you_mean
+from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text
+from cdgmc.runtime.columns.inference import (
+    first_readings,
+    locate,
+    settle,
+    warn_of_absent_labels,
+)
+from cdgmc.runtime.columns.reading import read_cells
+from cdgmc.runtime.tables.base import Table
+from cdgmc.runtime.tables.frame import FrameTable
+
+MAX_LABELS = 1000
+_A_MADE_UP_TIME = 946_782_245  # 2000-01-02 03:04:05, which shows whether zeros are written
+_TYPES = {
+    "real": ColumnType(),
+    "integer": ColumnType(step=1),
+    "date": ColumnType("time", SECONDS_A_DAY),
+    "datetime": ColumnType("time", 1),
+} | {f"decimal({n})": ColumnType(step=Fraction(1, 10**n)) for n in range(MAX_PLACES + 1)}
+
+
+class Values(NamedTuple):
+    """A table as numbers, column by column: times in steps and labels as codes."""
+
+    values: np.ndarray  # float64 (columns, rows); arbitrary where the state is not PRESENT
+    states: np.ndarray  # uint8
+
+    def take(self, rows: Any) -> "Values":
+        return Values(self.values[:, rows], self.states[:, rows])
+
+    @property
+    def rows(self) -> int:
+        return int(self.values.shape[1])
+
+
+def read_table(
+    table: Table, document: Document, column_types: Mapping[str, str]
+) -> tuple[list[Field], Values]:
+    header = list(table.header)
+    chunks = list(table.chunks())
+    if not header or sum(chunk.rows for chunk in chunks) < 2:
+        raise DataError("a model needs a table with at least one column and two rows")
+    ruled = {at: name for name, at in locate(document, header).items()}
+    names = [
+        ruled.get(at, f"{name}" if header.count(name) == 1 else "")
+        for at, name in enumerate(header)
+    ]
+    if len(set(names)) < len(names) or any(header.count(name) > 1 for name in header):
+        raise DataError("the table has several columns of one name; rename them")
+    wishes = _wishes(column_types, header, ruled, document)
+    given = first_readings(document, table.decimal, table.date_format)
+    cells: dict[str, Cells] = {}
+    profiles: dict[str, Profile] = {}
+    for at, name in enumerate(names):
+        array = pa.concat_arrays([chunk.column(at) for chunk in chunks])
+        reading = given.get(name, Reading(name, None, table.decimal, table.date_format, (), True))
+        cells[name] = _read(array, reading, wishes.get(at), at in ruled)
+        profiles[name] = cells[name].profile()
+    columns = settle(document, {name: each.reading for name, each in cells.items()}, profiles)
+    warn_of_absent_labels(document, profiles)
+    fields, values, states = [], [], []
+    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
+        field, own, own_states = _field(header[at], cells[name], column)
+        wish = wishes.get(at, "ruled" if at in ruled else None)
+        present = own[own_states == PRESENT]
+        if wish == "identifier" or (wish is None and _is_identifier(cells[name], field, present)):
+            field = _as_identifier(field, present)
+        elif at in ruled and column.format.scale and np.abs(present).max(initial=0) >= 2**53:
+            raise DataError(f"the ruled column {header[at]!r} has whole numbers beyond 2^53")
+        if isinstance(table, FrameTable):
+            field = _with_dtype(field, table.frame.columns[at], table.frame.iloc[:, at])
+        fields.append(field)
+        values.append(own)
+        states.append(own_states)
+    if fresh := [repr(field.name) for field in fields if field.identifier is not None]:
+        message = (
+            f"not learned, and filled with fresh unique values: {', '.join(fresh)}. They look like "
+            "identifiers or free text; to learn one, give its type with --type or `column_types`"
+        )
+        warnings.warn(message, CdgmcWarning, stacklevel=4)
+    return fields, Values(np.stack(values), np.stack(states))
+
+
+def _wishes(
+    column_types: Mapping[str, str],
+    header: Sequence[str],
+    ruled: dict[int, str],
+    document: Document,
+) -> dict[int, str]:
+    wishes = {}
+    for name, kind in column_types.items():
+        if str(name) not in header:
+            raise DataError(f"the table has no column {name!r}; {did_you_mean(str(name), header)}")
+        if kind not in (*_TYPES, "category", "identifier"):
+            raise CdgmcError(
+                f"{kind!r} is not a column type; they are real, integer, decimal(N), date, "
+                "datetime, category and identifier"
+            )
+        at = header.index(str(name))
+        if at in ruled and (kind == "identifier" or ruled[at] in document.types):
+            raise CdgmcError(f"column {name!r} cannot be {kind}: the rules say otherwise")
+        wishes[at] = kind
+    return wishes
+
+
+def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -> Cells:
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    as_labels = reading._replace(kind="category")
+    if wish in _TYPES:
+        reading = reading._replace(kind=_TYPES[wish].kind, declared=_TYPES[wish])
+    elif wish == "category" or (wish and is_text(array)):
+        reading = as_labels
+    if is_ruled or wish or not is_text(array):
+        return read_cells(array, reading, 0)
+    if pc.any(pc.match_substring_regex(array, r"^0\d+$")).as_py():  # a code such as 007
+        return read_cells(array, as_labels, 0)
+    try:
+        return read_cells(array, reading, 0)
+    except DataError:
+        labels = read_cells(array, as_labels, 0)
+        # A few stray cells among many numbers or dates are a mistake in the data, not labels.
+        counts = labels.profile().labels
+        if len(counts) > 50 and sum(
+            not re.search(r"[^\W\d_]", text) for text in counts
+        ) > 0.9 * len(counts):
+            raise
+        return labels
+
+
+def _field(name: str, cells: Cells, column: Column) -> tuple[Field, np.ndarray, np.ndarray]:
+    own = column.type
+    if own.kind == "time":  # finer steps would not fit a float
+        own = own._replace(step=max(own.step or 1, Fraction(1, 10**6)))
+    codes = column.reading.missing_codes if own.kind == "number" else ()
+    reading = column.reading._replace(
+        name=name, missing_codes=codes, may_be_text=False, declared=None
+    )
+    column = Column(reading, own, column.format._replace(long=False), False)
+    values = cells.floats(column)
+    states = np.isnan(values).astype(np.uint8)
+    array = cells.array
+    if codes:
+        coded = read_cells(array, reading._replace(missing_codes=()), 0).floats(column)
+        for state, code in enumerate(codes, MISSING + 1):
+            states[np.isclose(coded, float(code), rtol=1e-7, atol=0) & (states == MISSING)] = state
+    gap = None
+    if is_text(array) and (states == MISSING).any():
+        spellings = pc.value_counts(array.filter(states == MISSING)).to_pylist()
+        gap = max(spellings, key=lambda each: each["counts"])["values"]
+    field = Field(name, column, _template(cells, column, states), gap)
+    return field, np.where(states == PRESENT, values, 0.0), states
+
+
+def _template(cells: Cells, column: Column, states: np.ndarray) -> pa.Array:
+    array, own = cells.array, column.type
+    rows = np.flatnonzero(states != MISSING)
+    if not len(rows):
+        return pa.nulls(1, array.type)
+    if is_text(array) and column.reading.kind == "number":
+        mark = column.reading.decimal
+        shown = {len(text.partition(mark)[2]) for text in array.take(rows[:1000]).to_pylist()}
+        places = min(shown) if own.step else 0
+        return pa.array(["0" + mark * bool(places) + "0" * places], array.type)
+    value = _A_MADE_UP_TIME // (own.step or 1) if own.kind == "time" else 0
+    if own.kind == "number" and not (is_text(array) or pa.types.is_boolean(array.type)):
+        return pa.array([0], pa.int8()).cast(pa.string()).cast(array.type)
+    return cells.encode(rows[:1], np.array([value]), column)
+
+
+def _is_identifier(cells: Cells, field: Field, present: np.ndarray) -> bool:
+    count = len(present)
+    if field.is_category:
+        labels = field.column.type.labels
+        sample = labels[:200]
+        is_personal = 2 * sum("@" in text or text.count(" ") > 8 for text in sample) > len(sample)
+        is_unique = len(labels) == count > 2 or 20 < len(labels) > count / 2
+        return is_personal or is_unique or len(labels) > min(MAX_LABELS, max(200, count / 50))
+    stored = cells.array.type
+    is_whole = pa.types.is_integer(stored) or field.template.to_pylist() == ["0"]
+    if not is_whole or field.column.type.step != 1 or count < 5:
+        return False
+    return bool(np.ptp(present) < 1.5 * count and len(np.unique(present)) == count)
+
+
+def _as_identifier(field: Field, present: np.ndarray) -> Field:
+    if not field.is_category:
+        if field.column.type.kind != "number":
+            raise DataError(f"column {field.name!r} cannot be an identifier; make it text")
+        largest = present.max(initial=0)
+        return replace(field, identifier=int(largest + np.spacing(largest)) + 1)
+    prefix = "synthetic-"
+    while any(label.startswith(prefix) for label in field.column.type.labels):
+        prefix += "x-"
+    column = field.column._replace(type=field.column.type._replace(labels=()))
+    template = pa.array([prefix], field.template.type)
+    return replace(field, column=column, identifier=prefix, template=template)
+
+
+def _with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:
+    dtype, categories = series.dtype, None
+    if isinstance(dtype, pd.CategoricalDtype):
+        is_plain = dtype.categories.dtype.kind in "OUifb" and field.identifier is None
+        categories = dtype.categories.tolist() if is_plain else [], bool(dtype.ordered)
+    return replace(
+        field,
+        name=int(label) if isinstance(label, int | np.integer) else str(label),
+        dtype="arrow" if isinstance(dtype, pd.ArrowDtype) else str(dtype),
+        objects=pd.api.types.infer_dtype(series.dropna()) if dtype == object else "string",
+        categories=categories,
+    )

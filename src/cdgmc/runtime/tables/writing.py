@@ -1,0 +1,116 @@
+"""Write Arrow batches as a new table file."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, datetime
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from cdgmc.errors import DataError
+from cdgmc.extras import needs_extra
+from cdgmc.runtime.columns.base import is_text
+from cdgmc.runtime.tables.delimited import compression_of
+
+_EXCEL_ROWS = 1_048_575
+
+
+def write_table(
+    path: Path,
+    kind: str,
+    names: Sequence[str],
+    batches: Iterable[Sequence[pa.Array]],
+    separator: str = ",",
+) -> None:
+    """`kind` is csv, tsv, parquet or xlsx. Each batch has an array for each name."""
+    records = (pa.record_batch(list(batch), list(names)) for batch in batches)
+    if kind == "xlsx":
+        with needs_extra("xlsx"):
+            _write_workbook(path, names, records)
+        return
+    with pa.output_stream(path, compression=compression_of(path)) as stream:
+        if kind == "parquet":
+            first = next(records, pa.record_batch([pa.array([], pa.string())] * len(names), names))
+            with pq.ParquetWriter(stream, first.schema) as writer:
+                for record in chain([first], records):
+                    writer.write_batch(record)
+            return
+        separator = "\t" if kind == "tsv" else separator
+        header = [pa.array([name]) for name in names]
+        for columns in chain([header], (record.columns for record in records)):
+            stream.write(_lines(columns, separator))
+
+
+def _lines(columns: Sequence[pa.Array], separator: str) -> pa.Buffer:
+    """Arrow's CSV writer quotes every text cell, which would turn spelled numbers into text."""
+
+    def cells(column: pa.Array) -> pa.Array:
+        text = column.cast(pa.string()).fill_null("")
+        pattern = f'["\r\n{separator}]' + ("|^$" if len(columns) == 1 else "")
+        if not is_text(column) and len(columns) > 1:
+            return text
+        wrap = pc.match_substring_regex(text, pattern)
+        if not wrap.true_count:
+            return text
+        quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        return pc.if_else(wrap, quoted, text)
+
+    rows = pc.binary_join_element_wise(*map(cells, columns), separator)
+    whole = pa.ListArray.from_arrays([0, len(rows)], pc.binary_join_element_wise(rows, "\n", ""))
+    return pc.binary_join(whole, "")[0].as_buffer()
+
+
+def _write_workbook(path: Path, names: Sequence[str], records: Iterable[pa.RecordBatch]) -> None:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    batches = []
+    for record in records:
+        batches.append(record)
+        if sum(map(len, batches)) > _EXCEL_ROWS:
+            raise DataError(f"a sheet holds at most {_EXCEL_ROWS:,} rows; write CSV or Parquet")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def cell(value: Any) -> Any:
+        if value is None or isinstance(value, bool) or value != value:
+            return value if value == value else None
+        if isinstance(value, float) and np.isfinite(value):
+            kind = "n"  # as text, because openpyxl would round it to 16 digits
+        elif _fits_excel(value):
+            return value
+        else:
+            kind = "s"  # also what starts with `=`, which must not become a formula
+        written = WriteOnlyCell(sheet, str(value))
+        written.data_type = kind
+        return written
+
+    try:
+        for row in (names, *(row for batch in batches for row in _rows(batch))):
+            sheet.append(list(map(cell, row)))
+    except IllegalCharacterError:
+        raise DataError("a cell holds a control character, which xlsx cannot store") from None
+    book.save(path)
+
+
+def _fits_excel(value: Any) -> bool:
+    if isinstance(value, datetime):
+        is_finer = value.microsecond % 1000 or getattr(value, "nanosecond", 0)
+        return value.year > 1900 and not (value.tzinfo or is_finer)
+    if isinstance(value, date):
+        return value.year > 1900
+    return isinstance(value, int) and abs(value) < 10**15
+
+
+def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
+    # A float32 stands for its shortest spelling, which its float64 would not keep.
+    wide = (
+        c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c
+        for c in batch.columns
+    )
+    return zip(*(column.to_pylist() for column in wide), strict=True)
