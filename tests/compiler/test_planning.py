@@ -32,6 +32,12 @@ def sparse_rules(seed, columns, count, width=3):
         ("if z >= 1 then a >= 1; a <= 9", "z a"),
         ('a == 0 or z == "open"', "z a"),
         ("fixed c; order b; a <= b; b <= c", "c b a"),
+        (
+            '0 <= y <= a - 16; 18 <= a <= 99; if j == "r" then a >= 55; if j == "s" then y == 0',
+            "j a y",
+        ),
+        ('if z > 5 then a == "big"', "z a"),
+        ("t == a + b; t == c + d; if z == 0 then b == 0", "z a c d b t"),
         ("columns p, q, r; r >= p", "p r"),
     ],
 )
@@ -54,6 +60,8 @@ def test_the_order_option_replaces_the_declaration():
         ("integer a, b; a >= 0; 2*a + 2*b == 1", (1, 3)),
         ("a in {1, 5}; a >= 0; a > 1; a < 5", (1, 3, 4)),
         ('category s: "a", "b"; s != "a"; x > 0; s != "b"', (1, 2, 4)),
+        ("integer a, e; 0.03 <= b <= 0.04; 0.1*e + b - a == 0", (1, 2, 3)),
+        ("integer a, b; 0.4 <= c + 2*a <= 0.5; a - 3*b + c == 100", (1, 2, 3)),
         ("x > 0; 1 > 2", (2,)),
     ],
 )
@@ -71,6 +79,8 @@ def test_a_chain_has_linearly_many_bounds():
 def test_many_conditions_do_not_blow_up():
     assert size(compiled("; ".join(f"if a{n} > 0 then b{n} >= a{n}" for n in range(50)))) == 50
     assert size(compiled("; ".join(f"if a == {n} then b{n} >= 1" for n in range(50)))) == 50
+    taxes = [f'if s == "s{n}" then tax == 0.0{n % 9 + 1} * p within 0.005' for n in range(30)]
+    assert size(compiled("; ".join([*taxes, "decimal(2) tax, p, t; t == p + tax; p >= 0"]))) < 200
     values = ", ".join(str(3 * n) for n in range(30))
     assert size(compiled(f"order a, b; b in {{{values}}}; b >= a")) < 40
 
@@ -114,4 +124,4 @@ def test_explain():
     assert "line 4: a <= 100    [follows from lines 2, 3]" in text
     assert "not exact" not in text
     assert "not exact" in compiled("integer x, y; 27 <= 11*x + 13*y <= 45; 7*x >= 9*y").explain()
-    assert 'b <= 0 unless s != "closed"' in compiled('if s == "closed" then b <= 0').explain()
+    assert 'b <= 0 if s == "closed"' in compiled('if s == "closed" then b <= 0').explain()

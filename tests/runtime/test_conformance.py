@@ -43,7 +43,12 @@ CASES = [
     ("fixed b; a <= b", (1, 2), (1, 1)),
     ("date a, b; order a, b; a >= 1970-01-11; b - a >= 1 week", (0, 0), (10, 17)),
     ("ordering y_2 y_0; 3y_0 - y_2 >= 0", (0, 7, 6), (2, 7, 6)),
+    ("decimal(9) p; p >= 0", (0,), (0,)),
     # Conditions
+    ("columns a, t; t in {36, 60}; if a < 10 then t < 60", (5, 60), (5, 36)),
+    ("order paid, k; k in {0, 1}; if k >= 1 then paid > 0", (0, 1), (0, 0)),
+    ("order a, b; if a > 0 then b == 0.5; if a > 1 then b > 0.5", (2, 0), (1, 0.5)),
+    (" or ".join(f"a == {n} and b == {9 * n}" for n in range(40)), (7, 64), (7, 63)),
     ("order a, b, c; c >= a or c >= b", (0, 10, 5), (0, 10, 5)),
     ("order a, b, c; c >= a or c >= b", (7, 10, 5), (7, 10, 7)),
     ("order a, b; b >= a; b <= 1 or b >= 3; b <= 2 or b >= 5; b <= 4", (1.5, 0), (1, 1)),
@@ -128,10 +133,41 @@ def test_gradients_are_the_true_ones(make_layer, rules):
     assert torch.autograd.gradgradcheck(layer, x)
 
 
+@pytest.mark.parametrize(
+    ("rules", "row", "dtype"),
+    [
+        ("integer c; 0.1 <= -3*c - 0.5*a - b <= 0.11; 3*a + 3*b <= -0.1; a - c >= 1", 0, F64),
+        (
+            "decimal(2) a; integer c; b > 5; -2.5 <= 1.07*(a+b+c) <= -2.49; 0.1 <= a+0.1*b+1.9*c <= 1.1",
+            -20,
+            F64,
+        ),
+        ("b == 0.2*a within 0.005", 1234567, F32),
+    ],
+)
+def test_a_search_finds_a_row_where_a_gap_holds_no_value(make_layer, rules, row, dtype):
+    layer = make_layer(lines(f"columns a, b, c; order a, b, c; {rules}"))
+    y = layer(torch.tensor([row, 0, 0], dtype=dtype))
+    assert torch.equal(layer(y), y)
+    assert abs(y[0] - row) < 10
+
+
+def test_flushing_subnormals_is_refused_and_not_a_violation(make_layer):
+    layer = make_layer("b > a")
+    torch.set_flush_denormal(True)
+    try:
+        with pytest.raises(ValueError, match="subnormal"):
+            layer(torch.zeros(2))
+    finally:
+        torch.set_flush_denormal(False)
+
+
 def test_rounding_passes_the_gradient_straight_through(make_layer):
     layer = make_layer("decimal(2) a\ninteger b\norder a, b\nb >= 3*a")
     for row, expected in (((1.004, 7.3), [[1, 0], [0, 1]]), ((1.104, 0.0), [[1, 0], [3, 0]])):
-        jacobian = torch.autograd.functional.jacobian(layer, torch.tensor(row, dtype=F64))
+        jacobian = torch.autograd.functional.jacobian(
+            layer, torch.tensor(row, dtype=F64), vectorize=True
+        )
         assert jacobian.tolist() == expected
 
 

@@ -41,7 +41,8 @@ FILES = {
     "day first": "lo,hi\n25.03.2020,<01.02.2020|25.03.2020>\n",
     "no zeros": "lo,hi\n3/5/2020,<1/2/2020|3/5/2020>\n1/1/2020,1/25/2020\n",
     "month names": 'lo,hi\n"Mar 15, 2020","<Jan 12, 2020|Mar 15, 2020>"\n',
-    "offsets": "lo,hi\n2020-03-01T10:00:00Z,<2020-01-01T00:00:00+02:00|2020-03-01T12:00:00+02:00>\n",
+    "offsets": "lo,hi\n2020-03-01T10:00:00Z,"
+    "<2020-01-01T00:00:00+02:00|2020-03-01T12:00:00+02:00>\n",
     "minutes": "lo,hi\n2020-03-01 10:00:30,<2020-01-01 00:07|2020-03-01 10:01>\n",
     "booleans": "lo,hi\nTRUE,<FALSE|TRUE>\nFALSE,\n",
 }
@@ -89,6 +90,7 @@ def test_a_new_label_is_quoted_where_it_must_be(tmp_path):
         ('lo,hi\n1,2\n3,"4\n5,6\n', "quote"),
         ("lo,hi,hi\n1,2,3\n", "2 columns called 'hi'"),
         ('lo,hi\n1,"1,234"\n', "--decimal"),
+        ("lo;hi\n1.234;900\n", "decimals or thousands"),
         ("lo;hi\n1,5;1.234,5\n", "thousands"),
         ("lo,hi\n2020-01-01,2020-01-01\n2020-01-01,2020-02-30\n", "row 2, column 'hi'"),
         ("lo,hi\n01/02/2020,03/04/2020\n", "ambiguous.*--date-format"),
@@ -112,6 +114,19 @@ def test_rejected_rows_go_to_their_own_file(tmp_path):
     rules.repair_file(tmp_path / "in.csv", tmp_path / "out.csv", rejects=tmp_path / "bad.csv")
     assert (tmp_path / "out.csv").read_text() == "a,b,c\n1,2,0\n1,1,1\n"
     assert (tmp_path / "bad.csv").read_text() == "a,b,c\n9,2,-1\n"
+
+
+def test_rejecting_rows_keeps_a_range_index(tmp_path):
+    source, target, rejects = (tmp_path / f"{name}.parquet" for name in "abc")
+    pd.DataFrame({"a": [1, 0, 2]}, pd.RangeIndex(10, 13, name="id")).to_parquet(source)
+    cdgmc.compile("fixed a\na > 0").repair_file(source, target, rejects=rejects)
+    assert [pd.read_parquet(path).index.tolist() for path in (target, rejects)] == [[10, 12], [11]]
+
+
+def test_a_formula_without_a_result_is_not_a_missing_cell(tmp_path):
+    pd.DataFrame({"lo": [5], "hi": ["=1+1"]}).to_excel(tmp_path / "in.xlsx", index=False)
+    with pytest.raises(cdgmc.DataError, match="B2 is a formula"):
+        HI.check(tmp_path / "in.xlsx")
 
 
 def test_parquet_keeps_its_schema(tmp_path):

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -23,6 +24,10 @@ def times(*texts, zone=None):
 
 def series(dtype, *values):
     return pd.Series(values, dtype=dtype)
+
+
+def arrow_labels(*labels):
+    return pd.Series(pd.arrays.ArrowExtensionArray(pa.array(labels).dictionary_encode()))
 
 
 REPAIRS = [
@@ -118,6 +123,12 @@ REPAIRS = [
     ),
     ('category s: "b", "a"', {"s": ["a", "z"]}, {"s": ["a", "b"]}),
     ("ship == bill", {"ship": ["UK", "FR"], "bill": ["FR", "FR"]}, {"ship": ["FR", "FR"]}),
+    ("a >= b; b >= 0", {"a": series("u8", 10**19), "b": [-1]}, {"b": [0]}),
+    (
+        'category a: "x", "y"',
+        {"a": arrow_labels("z", "y", None)},
+        {"a": arrow_labels("x", "y", None)},
+    ),
     ("AGE >= 0", {" age ": [-1]}, {" age ": [0]}),
 ]
 
@@ -149,6 +160,7 @@ def test_repair(text, given, changed):
         ("a >= 0", {"a": [1, np.inf]}, "row 2, column 'a'.*infinite"),
         ("a >= 2020-01-01", {"a": [1]}, "beside a number"),
         ("tax == 0.2 * base", {"tax": [0.21], "base": [1.03]}, "`within`.*`real tax`"),
+        ("date a", {"a": times("2020-01-01", zone="Asia/Tokyo")}, "remove the zone"),
         ("0 < a < 1", {"a": [0, 1]}, "`real a`"),
         ("real a; a >= 0.5", {"a": [0]}, "convert it to float"),
         ("a <= b", {"a": ["01/02/2020"], "b": ["03/04/2020"]}, "ambiguous"),

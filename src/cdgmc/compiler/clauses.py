@@ -69,6 +69,17 @@ def _cover_everything(first: Atom, second: Atom, grids: Container[str]) -> bool:
     return overlap > 0 or (overlap == 0 and not {first.relation, second.relation} <= set(STRICT))
 
 
+def opened_up(clause: Clause, grids: Container[str]) -> Clause:
+    """A lone `>=` on a real column as `>`. Any other clause is returned as it is."""
+    if (
+        len(clause.atoms) != 1
+        or clause.atoms[0].relation != ">="
+        or on_grid(clause.atoms[0].terms, grids)
+    ):
+        return clause
+    return clause._replace(atoms=(clause.atoms[0]._replace(relation=">"),))
+
+
 def derive(atoms: tuple[Atom, ...], *parents: Clause) -> Clause:
     rules = tuple(sorted({rule for parent in parents for rule in parent.rules}))
     return Clause(atoms, rules, True, frozenset().union(*(parent.reads for parent in parents)))
@@ -84,6 +95,7 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
     def convert(part: Formula | Atom) -> list[tuple[tuple[Atom, ...], frozenset[str]]]:
         if isinstance(part, Atom):
             return [((part,), frozenset())]
+        part = _by_cases(part) or part
         converted = [convert(inner) for inner in part.parts]
         if part.every:
             _check_count(sum(map(len, converted)))
@@ -104,6 +116,58 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
         return result
 
     return [Clause(atoms, (rule,), False, reads) for atoms, reads in convert(formula)]
+
+
+def _by_cases(formula: Formula) -> Formula | None:
+    """A list of allowed combinations, as what each value of one of their columns requires.
+
+    Multiplied out, n combinations would give 2^n clauses.
+    """
+    options = [] if formula.every or formula.reads else list(_flattened(formula))
+    if len(options) < 4:
+        return None
+    conjuncts = [
+        list(_flattened(o)) if isinstance(o, Formula) and o.every else [o] for o in options
+    ]
+    points = [
+        {
+            each.parts[0].terms: each
+            for each in option
+            if isinstance(each, Formula)
+            and len(each.parts) == 1
+            and isinstance(each.parts[0], Atom)
+            and each.parts[0].relation in EQUALITIES
+        }
+        for option in conjuncts
+    ]
+    shared = set(points[0]).intersection(*points)
+    if not shared or all(len(option) == 1 for option in conjuncts):
+        return None
+    rests: dict[Formula, list[Formula]] = defaultdict(list)
+    for option, own in zip(conjuncts, points, strict=True):
+        key = own[min(shared)]
+        rests[key].append(join(True, [each for each in option if each is not key]))
+    cases = []
+    for key, rest in rests.items():
+        atom = next(key.atoms())
+        relation, step = (">=", 1) if atom.relation == "==" else (">>", 0)
+        sides = (Atom(h.terms, h.constant - step, relation) for h in atom.halves())
+        cases.append(join(False, [Formula(False, tuple(sides), key.reads), *rest]))
+    # With that column missing, the rule is still false if every combination fails elsewhere.
+    anyway = join(False, [each for rest in rests.values() for each in rest])
+    return join(True, [join(False, list(rests)), *cases, anyway])
+
+
+def _flattened(formula: Formula) -> Iterator[Formula | Atom]:
+    """The parts, with nested formulas of the same kind opened. Comparisons stay whole."""
+    if formula.reads:
+        yield formula
+        return
+    for part in formula.parts:
+        while isinstance(part, Formula) and len(part.parts) == 1 and not part.reads:
+            part = part.parts[0]
+        same = isinstance(part, Formula) and part.every == formula.every
+        yield from _flattened(part) if isinstance(part, Formula) and same else (part,)
 
 
 def _check_count(clauses: int) -> None:

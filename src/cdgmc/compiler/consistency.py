@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cdgmc.compiler.atoms import make_atom, on_grid
-from cdgmc.compiler.clauses import connected
+from cdgmc.compiler.clauses import connected, opened_up
 from cdgmc.compiler.limits import TooLarge
 from cdgmc.compiler.portable.plan import Atom, Clause
 from cdgmc.compiler.system import System
@@ -18,9 +18,7 @@ def check_consistency(system: System, problems: list[Problem]) -> None:
     paired = {clause for clause, _ in equalities}
 
     def opened(clause: Clause) -> Clause:
-        if clause in paired or not _is_closed_real_bound(clause, system):
-            return clause
-        return clause._replace(atoms=(clause.atoms[0]._replace(relation=">"),))
+        return clause if clause in paired else opened_up(clause, system.grids)
 
     groups = connected(system.clauses)
     current = system.clauses
@@ -40,12 +38,6 @@ def check_consistency(system: System, problems: list[Problem]) -> None:
 
 def columns_read(clauses: Sequence[Clause]) -> frozenset[str]:
     return frozenset().union(*(clause.reads for clause in clauses))
-
-
-def _is_closed_real_bound(clause: Clause, system: System) -> bool:
-    if len(clause.atoms) != 1:
-        return False
-    return clause.atoms[0].relation == ">=" and not on_grid(clause.atoms[0].terms, system.grids)
 
 
 def _opposite_pairs(system: System) -> Iterator[tuple[Clause, Atom]]:
@@ -99,7 +91,7 @@ def _contradiction(system: System, group: Sequence[Clause]) -> Problem:
         names = ", ".join(inferred)
         hint = f"the data holds {names} on a grid that is too coarse; declare `real {names}`"
     elif implicit := [system.rules[index].text for index in by_rule if index >= len(statements)]:
-        hint += f", or look at {implicit[0]}: a `category` declaration can add labels"
+        hint += f", or look at {implicit[0]}"
     return Problem(message, *(statements[index].span for index in conflict), hint=hint)
 
 

@@ -11,6 +11,7 @@ from cdgmc.compiler.clauses import (
     columns_of,
     derive,
     disjunction,
+    opened_up,
     split_equalities,
     subsumes,
 )
@@ -42,8 +43,11 @@ class Elimination:
         steps = [self._eliminate(column) for column in last_first][::-1]
         witness = None
         if not self._exact:
-            solver = self._system.solver(self._clauses)
-            witness = solver.point([s.column for s in steps]) if solver.satisfiable() else None
+            # Preferably one strictly inside the real bounds, where there is room to round it.
+            opened = [opened_up(clause, self._grids) for clause in self._clauses]
+            solvers = map(self._system.solver, (opened, self._clauses))
+            solver = next((each for each in solvers if each.satisfiable()), None)
+            witness = solver and solver.point([step.column for step in steps])
         tolerant = any(TOLERANCE_SIGN[a.relation] for c in self._clauses for a in c.atoms)
         derived = any(clause.derived for step in steps for clause in step.clauses)
         written_first = (tolerant and derived) or any(step.lattice for step in steps)

@@ -96,14 +96,15 @@ def _step(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
         yield f"    Step({step.column!r}{settings}),"
         return
     yield f"    Step({step.column!r}, ("
-    for clause in step.clauses:
+    for text, clauses in wording.step(step):
+        clause = clauses[0]
         origin = spell_lines(plan, clause.rules)
         if clause.derived:
             origin = f"so that {origin} can be met later"
         else:
             origin = f"from {origin}: {plan.rules[clause.rules[0]].text[:200]}"
-        yield from _comment(f"{wording.clause(clause, step.column)}, {origin}", 8)
-        yield f"        {_clause(clause)},"
+        yield from _comment(f"{text}, {origin}", 8)
+        yield from (f"        {_clause(each)}," for each in clauses)
     yield f"    ){settings}),"
 
 

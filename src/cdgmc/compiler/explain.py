@@ -35,9 +35,11 @@ def explain(system: System, plan: Plan) -> str:
 def _describe(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
     fixed = ", fixed" if step.fixed else ""
     yield f"{quote(step.column)} ({wording.column_type(step.column)}{fixed})"
-    for clause in step.clauses:
-        origin = ("derived from " if clause.derived else "") + spell_lines(plan, clause.rules)
-        yield f"  {wording.clause(clause, step.column)}    [{origin}]"
+    described = (
+        f"  {text}    [{'derived from ' * first.derived}{spell_lines(plan, first.rules)}]"
+        for text, (first, *_) in wording.step(step)
+    )
+    yield from dict.fromkeys(described)
     if step.lattice:
         origin = spell_lines(plan, step.lattice.rules)
         yield f"  {wording.lattice(step.lattice, step.column)}    [derived from {origin}]"

@@ -22,8 +22,8 @@ class TooLarge(Exception):
         return Problem(
             f"the rules that connect {names} are too large to compile: {self}",
             *spans,
-            hint="drop `order` or list fewer columns in it, remove rules that link many of "
-            "these columns, or use fewer `or`s and shorter numbers",
+            hint="try a shorter or another `order`, remove rules that link many of "
+            "these columns, or use fewer `and`s inside `or`s",
         )
 
 

@@ -11,12 +11,13 @@ from cdgmc.compiler.system import System
 from cdgmc.compiler.working_set import WorkingSet
 from cdgmc.grammar.parser import Node
 
-# How many extra bounds it is worth to leave an `if` part or a category as it is.
-_SPARING_IS_WORTH = 200
+# In extra bounds: how many make no difference, and how many it is worth to spare a column.
+_NEGLIGIBLE_GROWTH = 16
+_SPARING_IS_WORTH = 500
 
 
 class Wish(NamedTuple):
-    """A rule would rather move one of `moved` than any of `kept`."""
+    """A rule would rather move one of `moved` than any of `kept`. A category moves none."""
 
     moved: frozenset[str]
     kept: frozenset[str]
@@ -26,7 +27,7 @@ class Wish(NamedTuple):
 def wishes_by_column(system: System) -> dict[str, list[Wish]]:
     by_column = defaultdict(list)
     for wish in {wish for rule in system.document.rules for wish in _wishes(rule, system)}:
-        for name in wish.moved | wish.kept if wish.moved else ():
+        for name in wish.moved | wish.kept:
             by_column[name].append(wish)
     return by_column
 
@@ -34,9 +35,11 @@ def wishes_by_column(system: System) -> dict[str, list[Wish]]:
 def _wishes(rule: Node, system: System) -> Iterator[Wish]:
     def sparing(kept: Iterable[str], among: Node) -> Iterator[Wish]:
         if spared := frozenset(kept):
-            yield from (Wish(frozenset({n}) - spared, spared, True) for n in among.columns())
+            yield from (Wish(frozenset({n}), spared - {n}, True) for n in among.columns())
 
-    yield from sparing((n for n in rule.columns() if system.types[n].kind == "category"), rule)
+    for name in rule.columns():
+        if system.types[name].kind == "category":
+            yield Wish(frozenset(), frozenset({name}), True)
     pending = [rule.children[-1]]
     while pending:
         node = ungrouped(pending.pop())
@@ -58,14 +61,17 @@ def elimination_order(
 ) -> Iterator[str]:
     """The columns, last first. Each choice looks at `working` as the one before left it."""
     free = set(columns).difference(leading)
+    spared = {n for n in free for wish in wishes.get(n, ()) if wish.strong and n in wish.kept}
+    categories = {n for n in free for wish in wishes.get(n, ()) if wish.strong and not wish.moved}
     open_wishes = {wish for name in free for wish in wishes.get(name, ()) if wish.moved & free}
     waiting = Counter((name, wish.strong) for wish in open_wishes for name in wish.kept)
     wanted = Counter(name for wish in open_wishes for name in wish.moved)
 
     def rank(name: str) -> tuple[int, int, int, int]:
         growth = _growth(working.roles[name])
-        cost = max(growth, 0) + _SPARING_IS_WORTH * bool(waiting[name, True])
-        return cost, waiting[name, True] + waiting[name, False], -wanted[name], growth
+        sparing = 2 * (name in spared) + (name in categories) + 2 * bool(waiting[name, True])
+        cost = max(growth - _NEGLIGIBLE_GROWTH, 0) + _SPARING_IS_WORTH * sparing
+        return cost, waiting[name, True] + waiting[name, False], growth, -wanted[name]
 
     queue: list[tuple[tuple[int, ...], _Descending]] = []
     changed: Iterable[str] = set(free)
@@ -100,4 +106,4 @@ def _growth(roles: Counter[str]) -> int:
     if roles["equation"]:
         return 0
     lower, upper = roles["lower"] + roles["points"], roles["upper"] + roles["points"]
-    return lower * upper * (1 + roles["hole"]) - roles.total()
+    return lower * upper * 2 ** min(roles["hole"], 20) - roles.total()

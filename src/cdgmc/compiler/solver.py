@@ -1,13 +1,19 @@
 """Exact questions about clauses, answered by z3."""
 
+import math
 from collections.abc import Container, Iterable, Sequence
 from fractions import Fraction
+from itertools import islice, product
+from typing import Any
 
 import z3
 
-from cdgmc.compiler.atoms import on_grid, plain
+from cdgmc.compiler.atoms import cancel, on_grid, plain
 from cdgmc.compiler.limits import Budget, TooLarge
 from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause, Exact
+
+_FIRST_TRY_SECONDS = 0.3
+_MOST_PAIRS = 1000
 
 
 class Solver:
@@ -18,34 +24,77 @@ class Solver:
         self._z3 = z3.SimpleSolver(ctx=context)
         self._names: dict[str, str] = {}
         self._undeclared: list[str] = []
+        self._clauses: list[Clause] = []
+        self._optional: list[Sequence[Clause]] = []
         self._switches: list[z3.BoolRef] = []
         self.last_core: list[int] = []  # after an unsatisfiable question: switches that suffice
 
     def add(self, clauses: Iterable[Clause]) -> None:
+        clauses = list(clauses)
+        self._clauses += clauses
         self._assert(self._all(clauses))
 
-    def add_optional(self, clauses: Iterable[Clause]) -> int:
+    def add_optional(self, clauses: Sequence[Clause]) -> int:
         """Add clauses that count only when the returned switch is passed to a question."""
         switch = len(self._switches)
+        self._optional.append(clauses)
         self._undeclared.append(f"(declare-const s{switch} Bool)")
         self._assert(f"(=> s{switch} {self._all(clauses)})")
         self._switches.append(z3.Bool(f"s{switch}", self._context))
         return switch
 
     def satisfiable(self, switches: Iterable[int] = ()) -> bool:
-        self._budget.check()
-        self.last_core = []
-        self._z3.set(timeout=int(1000 * self._budget.seconds_left()) + 1)
-        chosen = [self._switches[switch].as_ast() for switch in switches]
-        answer = z3.Z3_solver_check_assumptions(
-            self._context.ref(), self._z3.solver, len(chosen), (z3.Ast * len(chosen))(*chosen)
-        )
+        return self._decide(sorted(switches), _FIRST_TRY_SECONDS)
+
+    def _decide(self, switches: list[int], patience: float) -> bool:
+        chosen = [self._switches[switch] for switch in switches]
+        can_retry = patience < math.inf and len({name in self._grids for name in self._names}) == 2
+        answer = self._check(chosen, patience if can_retry else math.inf)
+        if answer == z3.Z3_L_FALSE:
+            core = self._z3.unsat_core() if chosen else ()
+            self.last_core = sorted(int(each.decl().name()[1:]) for each in core)
+        elif answer == z3.Z3_L_UNDEF and can_retry:
+            self.last_core = switches
+            return not self._refuted_without_reals(switches) and self._decide(switches, math.inf)
         if answer == z3.Z3_L_UNDEF:
             self._budget.check()
             raise TooLarge("the solver could not decide whether they can all hold")
-        if answer == z3.Z3_L_FALSE and chosen:
-            self.last_core = sorted(int(each.decl().name()[1:]) for each in self._z3.unsat_core())
         return bool(answer == z3.Z3_L_TRUE)
+
+    def _milliseconds(self, most: float = math.inf) -> int:
+        self._budget.check()
+        return int(1000 * min(most, self._budget.seconds_left())) + 1
+
+    def _check(self, assumptions: Sequence[z3.BoolRef], seconds: float = math.inf) -> Any:
+        self._z3.set(timeout=self._milliseconds(seconds))
+        # Solver.check would spend longer on checking its arguments than on the question.
+        array = (z3.Ast * len(assumptions))(*(each.as_ast() for each in assumptions))
+        return z3.Z3_solver_check_assumptions(
+            self._context.ref(), self._z3.solver, len(array), array
+        )
+
+    def _refuted_without_reals(self, switches: Sequence[int]) -> bool:
+        """Branching on integers can run forever while real columns are beside them.
+
+        Eliminating those from the linear clauses leaves bounds that tighten to whole numbers.
+        """
+        clauses = [*self._clauses, *(c for switch in switches for c in self._optional[switch])]
+        atoms = {clause.atoms[0] for clause in clauses if len(clause.atoms) == 1}
+        for column in sorted(name for name in self._names if name not in self._grids):
+            own = sorted(atom for atom in atoms if atom.coefficient(column))
+            pivots = [atom for atom in own if atom.relation in EQUALITIES]
+            lows, highs = ([a for a in own if a.coefficient(column) * s > 0] for s in (1, -1))
+            pairs = product(pivots[:1], own) if pivots else product(lows, highs)
+            derived = {cancel(*pair, column, self._grids) for pair in islice(pairs, _MOST_PAIRS)}
+            if False in derived:
+                return True
+            atoms = atoms.difference(own) | {each for each in derived if isinstance(each, Atom)}
+        wholes = Solver(self._grids, self._budget, self._context)
+        wholes.add(Clause((atom,), ()) for atom in sorted(atoms))
+        return not wholes.satisfiable()
+
+    def _variable(self, name: str) -> z3.ArithRef:
+        return (z3.Int if name in self._grids else z3.Real)(self._name(name), self._context)
 
     def implies(self, clauses: Iterable[Clause], switches: Iterable[int] = ()) -> bool:
         negation = f"(not {self._all(clauses)})"
@@ -73,10 +122,7 @@ class Solver:
     def point(self, columns: Sequence[str]) -> tuple[Exact, ...]:
         """After a satisfiable question: values that satisfy the clauses."""
         model = self._z3.model()
-        values = (
-            (z3.Int if name in self._grids else z3.Real)(self._name(name), self._context)
-            for name in columns
-        )
+        values = map(self._variable, columns)
         return tuple(plain(Fraction(model.eval(each, True).as_string())) for each in values)
 
     def _assert(self, formula: str) -> None:

@@ -102,6 +102,7 @@ class System:
             index = self.type_rule(name) if column.kind == "category" else None
             if index is None:
                 index = len(self.rules)
-                self.rules.append(Rule(0, f"the values that column {name!r} can hold"))
+                text = f"the labels in column {name!r} (a `category` declaration can add more)"
+                self.rules.append(Rule(0, text if column.labels else f"the dtype of {name!r}"))
             atoms = Atom(((name, 1),), -limits[0], ">="), Atom(((name, -1),), limits[1], ">=")
             self._add(join(True, atoms)._replace(reads=frozenset({name})), index)

@@ -35,7 +35,7 @@ from cdgmc.generators.schema import Values, read_table
 from cdgmc.generators.storage import reading_file, write_file
 from cdgmc.generators.training import Checkpoint, Epoch, train
 from cdgmc.grammar.document import Document
-from cdgmc.rules import ReadOptions, Rules, frame_table, table_options
+from cdgmc.rules import ReadOptions, Rules, compile, frame_table, table_options
 from cdgmc.runtime.layer import FusedLayer
 from cdgmc.runtime.table_files import kind_of, open_table, reading_errors
 from cdgmc.runtime.tables.writing import write_table
@@ -303,7 +303,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
 
 def _document(rules: Rules | str | None) -> Document | None:
     if isinstance(rules, str):
-        return parse(rules)
+        return compile(rules).document
     if rules is not None and not isinstance(rules, Rules):
         raise CdgmcError("`rules` is rule text, or the result of cdgmc.compile or compile_file")
     return rules and rules.document

@@ -164,8 +164,8 @@ class Enforcement:
         if choice is None and worst.violations > _SUSPICIOUS_SHARE * report.rows:
             ties = ", mostly by ties that >= would allow" * (2 * worst.ties > worst.violations)
             raise CdgmcError(
-                f"line {worst.line} ({worst.text}) fails on {worst.violations / report.rows:.0%} of "
-                f"the training rows{ties}, so the rule is probably wrong. Correct it, or choose "
+                f"line {worst.line} ({worst.text}) fails on {worst.violations / report.rows:.0%} "
+                f"of the training rows{ties}, so the rule is probably wrong. Correct it, or choose "
                 "what to do with those rows: --invalid-rows repair or drop (`invalid_rows=`)"
             )
         lost = report.failing_rows() if choice == "drop" else self.repair(table)

@@ -53,7 +53,7 @@ class Field:
         """The cells as the training table stored them."""
         if self.identifier is not None:
             cells = self._fresh(first_row, len(states))
-        elif self.column.reading.kind is None or not self.template.is_valid().true_count:
+        elif self.template.null_count or not len(states):
             cells = pa.nulls(len(states), self.template.type)
         else:
             style = pa.repeat(self.template[0], len(states))

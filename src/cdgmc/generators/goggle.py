@@ -1,4 +1,4 @@
-"""GOGGLE: Liu et al., "Generative Modelling for Tabular Data by Learning Relational Structure", 2023."""
+"""GOGGLE: Liu et al., 2023."""
 
 from dataclasses import dataclass
 

@@ -17,7 +17,7 @@ from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.generators.fields import MISSING, PRESENT, Field
 from cdgmc.grammar.document import MAX_PLACES, Document
 from cdgmc.grammar.source import did_you_mean
-from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text
+from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
 from cdgmc.runtime.columns.inference import (
     first_readings,
     locate,
@@ -123,8 +123,7 @@ def _wishes(
 
 
 def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -> Cells:
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+    array = plain_array(array)
     as_labels = reading._replace(kind="category")
     if wish in _TYPES:
         reading = reading._replace(kind=_TYPES[wish].kind, declared=_TYPES[wish])
@@ -225,6 +224,8 @@ def _with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:
         field,
         name=int(label) if isinstance(label, int | np.integer) else str(label),
         dtype="arrow" if isinstance(dtype, pd.ArrowDtype) else str(dtype),
-        objects=pd.api.types.infer_dtype(series.dropna()) if dtype == object else "string",
+        objects=pd.api.types.infer_dtype(series.dropna())
+        if dtype == np.dtype(object)
+        else "string",
         categories=categories,
     )

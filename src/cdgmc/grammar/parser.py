@@ -160,6 +160,8 @@ def _syntax_problem(error: UnexpectedToken, statement: str, span: Span) -> Probl
         hint = f"if {token} is a column, put it in backticks"
     elif word := re.search(r"\b(IF|If|THEN|Then|AND|OR|NOT|IN)\b", statement[: token.end_pos]):
         hint = f"keywords are lower case: {word[0].lower()}"
+    elif re.search(r"\belse\b", statement[: token.end_pos]):
+        hint = "there is no `else`; write a second `if` with the opposite condition"
     elif re.search(r"=[<>]|<>", statement[max(0, token.start_pos - 1) : token.end_pos]):
         hint = "the comparisons are >=, >, <=, <, == and !="
     at = Span(span.start + token.start_pos, span.start + token.end_pos)

@@ -55,7 +55,10 @@ class FusedEngine(Engine):
         return y, picks
 
     def backward(self, gradient: Tensor, picks: Tensor) -> Tensor:
-        if gradient.requires_grad and torch.is_grad_enabled():  # a second derivative follows
+        # A second derivative needs autograd, and a vectorised Jacobian's gradient has no memory.
+        if (gradient.requires_grad and torch.is_grad_enabled()) or not torch._C._has_storage(
+            gradient
+        ):
             return super().backward(gradient, picks)
         gradient, picks = _in_memory(gradient), picks.contiguous()
         result = torch.empty_like(gradient)

@@ -157,7 +157,7 @@ class Repairer:
                 if pa.types.is_floating(block.cells[name].array.type):
                     check_capacity(self._plan, name, value, own, label)
                 elif own.scale and magnitude(value) >= 2**63:
-                    raise RowError(f"{label} cannot be corrected: column {name!r} would overflow")
+                    raise RowError(f"{label} cannot be corrected: column {name!r} would pass 2^63")
                 yield name, int(value) if own.scale else own.stored(value)
 
     def _finish(self, block: Block, found: Found, rejected: np.ndarray) -> Repairs:

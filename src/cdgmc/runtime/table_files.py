@@ -35,7 +35,7 @@ def repair_file(
     kinds = list(map(kind_of, targets))
     for position, each in enumerate(targets):
         refuse_overwriting(each, source, *targets[:position])
-    table = open_table(document, source, options)
+    table = open_table(document, source, options, may_drop_rows=rejects is not None)
     job, own = Job(document, table), kind_of(source)
     with ExitStack() as stack:
         finals = [stack.enter_context(replacing(each)) for each in reversed(targets)][::-1]
@@ -75,7 +75,9 @@ def kind_of(path: StrPath) -> str:
     )
 
 
-def open_table(document: Document, path: StrPath, options: Options) -> TableFile:
+def open_table(
+    document: Document, path: StrPath, options: Options, may_drop_rows: bool = False
+) -> TableFile:
     kind, wanted = kind_of(path), document.ruled_columns()
     with reading_errors(path):
         if not Path(path).is_file():
@@ -83,7 +85,7 @@ def open_table(document: Document, path: StrPath, options: Options) -> TableFile
         if kind == "parquet":
             from cdgmc.runtime.tables.parquet import ParquetFile
 
-            return ParquetFile(Path(path).absolute(), options)
+            return ParquetFile(Path(path).absolute(), options, may_drop_rows)
         if kind == "xlsx":
             with needs_extra("xlsx"):
                 from cdgmc.runtime.tables.workbook import Workbook

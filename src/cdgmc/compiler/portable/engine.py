@@ -164,7 +164,9 @@ class Engine:
     def _written(self, slot: Slot) -> Slot:
         if not self.plan.groups[slot.group].written_first:
             return slot
-        return slot._replace(tests=tuple(t for t in slot.tests if not t.derived), lattice=None)
+        return slot._replace(
+            tests=tuple(t for t in slot.tests if not t.derived), lattice=None, written_only=True
+        )
 
     @staticmethod
     def _lasting(build: Callable[[], Built]) -> Built:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from itertools import product
+from itertools import chain, product
 from typing import NamedTuple
 
 from cdgmc.compiler.portable.formats import Format
@@ -22,8 +22,9 @@ from cdgmc.compiler.portable.plan import (
 from cdgmc.errors import RowError
 
 _SEARCH_EFFORT = 100_000  # clause evaluations, in the search by pinning
-_MOST_WALKS = 200
+_MOST_WALKS = 400
 _MOST_LESSONS = 32
+_PINS = 10
 
 Lesson = Callable[[Placement, Mapping[str, Exact]], Clause | None]
 
@@ -53,13 +54,7 @@ class RowSolver:
             first = self._walk()
         if not first.dead_end:
             return first
-        found = None
-        if not first.dead_end.step.fixed:
-            size = max(map(magnitude, [*self._row.values(), *first.values.values()]))
-            retries = (self._walk(margin=Margin(Fraction(times), size)) for times in MARGINS)
-            found = self._learn(first, self._exclusion) or self._learn(first, self._widening)
-            found = found or next((walk for walk in retries if not walk.dead_end), None)
-            found = found or self._search_by_pinning(first) or self._from_witness()
+        found = None if first.dead_end.step.fixed else self._search(first) or self._from_witness()
         if found:
             return found
         raise RowError(f"{row_name} cannot be corrected: {self._reason(first.dead_end)}")
@@ -92,16 +87,23 @@ class RowSolver:
         names = [name for atom in clause.atoms for name, _ in atom.terms if name in self._position]
         return max(names, key=self._position.__getitem__)
 
-    def _learn(self, walk: Walk, lesson: Lesson) -> Walk | None:
+    def _search(self, first: Walk) -> Walk | None:
+        size = max(map(magnitude, [*self._row.values(), *first.values.values()]))
+        attempts = chain(
+            (self._learn(first, lesson, [])[0] for lesson in (self._exclusion, self._widening)),
+            (self._walk(margin=Margin(Fraction(times), size)) for times in MARGINS),
+        )
+        found = next((walk for walk in attempts if not walk.dead_end), None)
+        return found or self._search_by_pinning(first)
+
+    def _learn(self, walk: Walk, lesson: Lesson, known: list[Clause]) -> tuple[Walk, list[Clause]]:
         """Add a clause on the earlier columns for each dead end, until a walk gets through."""
-        learned: list[Clause] = []
-        while walk.dead_end:
-            clause = None if len(learned) == _MOST_LESSONS else lesson(walk.dead_end, walk.values)
-            if clause is None:
-                return None
-            learned.append(clause)
-            walk = self._walk(learned)
-        return walk
+        for _ in range(_MOST_LESSONS):
+            if not walk.dead_end or (clause := lesson(walk.dead_end, walk.values)) is None:
+                break
+            known = [*known, clause]
+            walk = self._walk(known)
+        return walk, known
 
     def _exclusion(self, dead_end: Placement, values: Mapping[str, Exact]) -> Clause | None:
         """On grids, rule out just the values that led here. This keeps the change the least."""
@@ -132,7 +134,7 @@ class RowSolver:
             terms = {name: value for name, value in terms.items() if value}
             above = dead_end.storable(1, max(low.aim, -high.aim), True)
             below = dead_end.storable(-1, max(-low.aim, high.aim), True)
-            if terms and above is not None and below is not None:
+            if self._position.keys() & terms and above is not None and below is not None:
                 room = -high.aim - low.aim
                 wanted = dead_end.step.lattice.stride if dead_end.step.lattice else 1
                 wanted = wanted if dead_end.step.scale else above + below
@@ -141,6 +143,9 @@ class RowSolver:
                 whole = tuple((name, int(value * multiple)) for name, value in terms.items())
                 return Clause((Atom(whole, constant * multiple, ">="),), ())
         return None
+
+    def _widening_reals(self, dead_end: Placement, values: Mapping[str, Exact]) -> Clause | None:
+        return None if dead_end.step.scale else self._widening(dead_end, values)
 
     def _search_by_pinning(self, start: Walk) -> Walk | None:
         """Give the stuck column a value beside its gap, and make the earlier columns fit it."""
@@ -152,22 +157,35 @@ class RowSolver:
                 return walk
             if walks < self._walks_allowed and not walk.dead_end.step.fixed:
                 options = [extra + clauses for clauses in self._pins(walk.dead_end)]
-                tried = [(self._walk(clauses), clauses) for clauses in options]
+                tried = [
+                    self._learn(self._walk(each), self._widening_reals, each) for each in options
+                ]
                 pending += sorted(tried, key=lambda each: self._change(each[0]), reverse=True)
-                walks += len(options)
+                walks += sum(
+                    1 + len(new) - len(old) for (_, new), old in zip(tried, options, strict=True)
+                )
         return None
 
     def _pins(self, dead_end: Placement) -> Iterator[list[Clause]]:
         column = dead_end.step.column
-        candidates = {
-            direction * value
-            for gap in dead_end.blockers
-            for sign, limit in gap.limits.items()
-            for direction in (sign, -sign)
-            for edge, strict in ((limit.aim, False), (limit.edge, True))
-            if (value := dead_end.storable(direction, direction * sign * edge, strict)) is not None
-        }
-        for value in sorted(candidates, key=lambda value: magnitude(value - self._row[column]))[:8]:
+        candidates: set[Exact] = set()
+        for sign, limit in (each for gap in dead_end.blockers for each in gap.limits.items()):
+            for direction in (1, -1):
+                value = dead_end.storable(direction, direction * sign * limit.aim, False)
+                for _ in range(_PINS // 2):
+                    if value is not None:
+                        candidates.add(direction * value)
+                        value = dead_end.storable(direction, value, True)
+
+        def miss(value: Exact) -> Exact:
+            """How far it is from meeting the clauses that stood in the way."""
+            shortfalls = (
+                min((each.edge - sign * value for sign, each in gap.limits.items()), default=0)
+                for gap in dead_end.blockers
+            )
+            return max(shortfalls)
+
+        for value in sorted(sorted(candidates), key=miss)[:_PINS]:
             alias = f"{column}\n{len(self._pinned)}"  # no column's name holds a line break
             self._pinned[alias], self._formats[alias] = value, dead_end.format
             pinned = (self._pin(gap.clause, column, alias) for gap in dead_end.gaps)
@@ -202,7 +220,8 @@ class RowSolver:
             for step, value in zip(self._group.steps, self._group.witness, strict=True)
         }
         walk = self._walk()
-        return None if walk.dead_end else walk._replace(picks=[CONSTANT] * len(walk.picks))
+        found = self._search(walk) if walk.dead_end else walk
+        return found and found._replace(picks=[CONSTANT] * len(found.picks))
 
     def _reason(self, dead_end: Placement) -> str:
         step = dead_end.step
@@ -224,7 +243,7 @@ def check_capacity(plan: Plan, column: str, steps: Exact, own: Format, row_name:
         grid = "its grid" if declared is None else plan.name_rules((declared,))
         raise RowError(
             f"{row_name} cannot be corrected: column {column!r} would pass "
-            f"{own.most_steps // own.scale}, where float{32 if own.narrow else 64} is too coarse "
+            f"{own.most_steps / own.scale:.16g}, where float{32 if own.narrow else 64} is too coarse "
             f"for {grid}; {'use float64' if own.narrow else 'declare it real'}"
         )
 

@@ -31,7 +31,7 @@ class Format(NamedTuple):
     @property
     def most_steps(self) -> int:
         """Up to here the floats lie at least as close together as the grid."""
-        return self.scale << ((24 if self.narrow else 53) - (self.scale - 1).bit_length())
+        return self.scale << (24 if self.narrow else 53) >> (self.scale - 1).bit_length()
 
     def value(self, stored: float) -> Exact:
         if self.scale:

@@ -73,6 +73,7 @@ class Slot(NamedTuple):
     safe_steps: float  # float64 arithmetic on its grid is exact up to here
     slopes: dict[int, list[tuple[int, float]]]  # by pick: the derivative by each source
     equation: int  # the pick of an equality that determines the column, or 0
+    written_only: bool = False  # its derived clauses are left out
 
 
 def lower(plan: Plan, formats: Mapping[str, Format]) -> list[Slot]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from cdgmc.compiler.portable.engine import Engine
-from cdgmc.compiler.portable.plan import Plan
+from cdgmc.compiler.portable.plan import STRICT, Plan
 from cdgmc.errors import DataError
 
 _LAYERS: "weakref.WeakValueDictionary[str, PlanLayer]" = weakref.WeakValueDictionary()
@@ -31,6 +31,8 @@ class PlanLayer(torch.nn.Module):
             raise DataError(f"`columns` lacks the ruled columns {absent}")
         if twice := [name for name in plan.order if name in repeated]:
             raise DataError(f"`columns` names {twice} more than once")
+        atoms = (a for step in plan.steps() if not step.scale for _, a in step.bounds())
+        self._is_strict, self._subnormal = any(a.relation in STRICT for a in atoms), 5e-324
         self._start()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -56,6 +58,8 @@ class PlanLayer(torch.nn.Module):
         return y if len(shape) == 2 else y.view(shape)  # type: ignore[no-any-return]
 
     def correct(self, rows: Tensor, with_picks: bool) -> tuple[Tensor, Tensor | None]:
+        if self._is_strict and not self._subnormal + self._subnormal:
+            raise DataError("strict rules need subnormal floats: set_flush_denormal must be off")
         if rows.is_mps:  # it has no float64
             y, picks = self.correct(rows.cpu(), with_picks)
             return y.to(rows.device), None if picks is None else picks.to(rows.device)

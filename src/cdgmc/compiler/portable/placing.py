@@ -108,6 +108,7 @@ class Placement:
     def __init__(self, step: Step, values: Mapping[str, Exact], formats: Mapping[str, Format]):
         self.step, self._values, self._formats = step, values, formats
         self.format = formats[step.column]
+        self._may_lean = True
         self.gaps: list[Gap] = []
         self.blockers: list[Gap] = []  # the gaps that the search for a value ran into
 
@@ -115,6 +116,7 @@ class Placement:
         self, clauses: Iterable[Clause], margin: Margin | None, with_derived: bool
     ) -> None:
         column, pick = self.step.column, FIRST_BOUND
+        self._may_lean = with_derived
         for clause in clauses:
             own = [atom for atom in clause.atoms if atom.coefficient(column)]
             pick += len(own)
@@ -142,9 +144,26 @@ class Placement:
         if not self.step.lattice and self.allows(rounded):
             return rounded, UNMOVED
         if self.step.category:
-            first = self._push(1, 0)
+            first = self._push(1, 0, self.gaps)
             return first and (first[0], CONSTANT)
-        found = [each for each in (self._push(-1, start), self._push(1, start)) if each]
+        # A value may stay by the equality tolerance, but moves by it only as a last resort.
+        found = self._either_way(start, [self._tightened(gap) for gap in self.gaps])
+        if not found and self._may_lean:
+            self.blockers.clear()
+            found = self._either_way(start, self.gaps)
+        return found
+
+    def _tightened(self, gap: Gap) -> Gap:
+        limits = {
+            sign: each._replace(edge=max(each.edge, self.format.nearest(each.aim)))
+            if each.aim > each.edge
+            else each
+            for sign, each in gap.limits.items()
+        }
+        return Gap(gap.clause, limits)
+
+    def _either_way(self, start: Exact, gaps: list[Gap]) -> tuple[Exact, int] | None:
+        found = [each for sign in (-1, 1) if (each := self._push(sign, start, gaps))]
         return min(found, key=lambda each: magnitude(each[0] - start), default=None)
 
     def storable(self, sign: int, edge: Exact, strict: bool) -> Exact | None:
@@ -157,12 +176,12 @@ class Placement:
         whole = math.floor(strides) + 1 if strict else math.ceil(strides)
         return max(least, self.format.nearest(offset + whole * lattice.stride))
 
-    def _push(self, sign: int, start: Exact) -> tuple[Exact, int] | None:
+    def _push(self, sign: int, start: Exact, gaps: list[Gap]) -> tuple[Exact, int] | None:
         is_free = not self.step.scale and not self.step.lattice
         at = sign * start if is_free else self.storable(sign, sign * start, False)
         pick = UNMOVED
         while at is not None:
-            inside = [gap for gap in self.gaps if gap.forbids(sign * at)]
+            inside = [gap for gap in gaps if gap.forbids(sign * at)]
             if not inside:
                 return sign * at, pick
             if closed := [gap for gap in inside if sign not in gap.limits]:

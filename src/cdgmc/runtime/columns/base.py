@@ -114,6 +114,13 @@ class Cells(ABC):
         return DataError(f"row {self.first_row + row + 1}, column {self.reading.name!r}: {reason}")
 
 
+def plain_array(array: pa.Array) -> pa.Array:
+    """Without the encodings that most of Arrow's functions do not take."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array.cast(pa.string()) if array.type == pa.string_view() else array
+
+
 def is_text(array: pa.Array) -> bool:
     return bool(array.type in (pa.string(), pa.large_string(), pa.string_view()))
 

@@ -110,6 +110,11 @@ def _number_type(declared: ColumnType | None, profile: Profile) -> ColumnType:
 def _time_type(name: str, declared: ColumnType | None, profile: Profile) -> ColumnType:
     if None in profile.zones and len(profile.zones) > 1:
         raise DataError(f"column {name!r} has times with a zone offset and times without one")
+    if declared and declared.step != 1 and profile.zone and str(profile.zone) != "UTC":
+        raise DataError(
+            f"column {name!r} is declared `date` but has a time zone, in which a day is not a "
+            "fixed step; remove the zone, or declare it `datetime`"
+        )
     step = profile.time_step or 1
     if declared:
         step = min(step, 1) if declared.step == 1 else declared.step or 1

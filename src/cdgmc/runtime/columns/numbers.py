@@ -60,7 +60,7 @@ class Numbers(Cells):
             return Profile("number", stored_places=0, limits=(0, 1))
         if pa.types.is_integer(kind):
             own = np.iinfo(kind.to_pandas_dtype())
-            limits = None if kind == pa.int64() else (int(own.min), min(int(own.max), 2**63 - 1))
+            limits = None if kind == pa.int64() else (int(own.min), int(own.max))
             return Profile("number", stored_places=0, limits=limits)
         return Profile("number", self._places(), self._largest, narrow=self._is_narrow)
 

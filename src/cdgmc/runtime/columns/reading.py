@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from cdgmc.compiler.portable.plan import Exact
 from cdgmc.errors import DataError
-from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text
+from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
 from cdgmc.runtime.columns.labels import Labels
 from cdgmc.runtime.columns.numbers import (
     NUMBER,
@@ -47,8 +47,7 @@ class Gaps(Cells):
 
 
 def read_cells(array: pa.Array, reading: Reading, first_row: int) -> Cells:
-    if pa.types.is_dictionary(array.type):
-        array = array.dictionary_decode()
+    array = plain_array(array)
     if array.null_count == len(array):
         return Gaps(array, reading, first_row)
     reader = _text_reader(array, reading) if is_text(array) else _typed_reader(array, reading)

@@ -27,7 +27,7 @@ def _record(integers: str, floats: str = "") -> np.dtype[np.void]:
 # that it stands for, relative to its size.
 _GROUP = _record("steps steps_end written_first has_margins")
 _STEP = _record(
-    "register first_hole slot position narrow moves simple fixed category equation "
+    "register first_hole slot position narrow moves simple loose fixed category equation "
     "lowers uppers holes tests_end lattice lattice_end slopes slopes_end",
     "scale safe_steps lattice_constant stride",
 )
@@ -131,6 +131,7 @@ class Assembler:
             moves=bool(slot.level or slot.step.scale),
             simple=all(map(_is_simple, slot.tests))
             and not (slot.step.category or slot.lattice or slot.format.long),
+            loose=any(b.tolerance > 0 for test in slot.tests for b in test.bounds),
             fixed=slot.step.fixed,
             category=slot.step.category,
             equation=slot.equation,

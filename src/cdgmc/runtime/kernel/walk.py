@@ -74,9 +74,16 @@ def _place(
         if step.lowers < step.tests_end:
             value, pick, stuck, undecided = _clamp(step, program, registers, start, margin)
     else:
-        value, pick, stuck, undecided = _nearest(
-            step, program, registers, start, active, with_derived, margin, has_gaps
-        )
+        stuck = active
+        # A value may stay by the equality tolerance, but moves by it only as a last resort.
+        for leans in range(2 if step.loose and with_derived else 1):
+            found, by, no_value, doubtful = _nearest(
+                step, program, registers, start, stuck, with_derived, margin, has_gaps, leans > 0
+            )
+            value, pick = v.select(stuck, found, value), v.select(stuck, by, pick)
+            stuck, undecided = stuck & no_value & present, undecided | (stuck & doubtful)
+            if not stuck:
+                break
     if step.scale:
         undecided |= ~(v.magnitude(value) <= step.safe_steps)
     if active != rows:
@@ -120,23 +127,28 @@ def _nearest(
     with_derived: bool,
     margin: float,
     has_gaps: bool,
+    leans: bool,
 ) -> tuple[Lanes, Lanes, int, int]:
     """The nearest allowed value, what set it, and where that is stuck or undecided."""
     value, pick, stuck, undecided = start, v.splat(0.0), 0, 0
     low, high, holes = v.splat(-math.inf), v.splat(math.inf), 0
+    stays = ALL if step.loose and not (step.stride and with_derived) else 0
     for index in range(step.lowers, step.tests_end):
         test = program.tests[index]
         if test.derived and not with_derived:
             continue
         live, doubtful = _binding(test, program, registers, active, has_gaps)
         undecided |= doubtful
+        met = ~live
         for side in range(0 if not live else 2 if index >= step.holes else 1):
             sign = -1.0 if side or step.uppers <= index < step.holes else 1.0
             edge, landing, by, doubtful = _weakest(
                 test, program, registers, sign, start, margin, live
             )
             undecided |= doubtful
-            edge = v.select(live, edge, v.splat(-math.inf))
+            if stays:
+                met |= start * sign >= edge
+            edge = v.select(live, edge if leans else landing, v.splat(-math.inf))
             if index >= step.holes:
                 at = step.first_hole + REGISTERS_A_HOLE * holes + 3 * side
                 v.store(registers, at, edge)
@@ -150,12 +162,15 @@ def _nearest(
                 low = v.larger(low, edge)
             else:
                 high = v.smaller(high, edge * -1)
+        stays &= met
     value = v.smaller(v.larger(value, low), high)
     if holes or step.category or step.stride:
         value, pick, stuck = _leave_gaps(
             step, program, registers, holes, with_derived, start, value, pick, low, high
         )
-    return value, pick, stuck | ~((value - low >= 0) & (high - value >= 0)), undecided
+    stuck |= ~((value - low >= 0) & (high - value >= 0))
+    value, pick = v.select(stays, start, value), v.select(stays, v.splat(0.0), pick)
+    return value, pick, stuck & ~stays, undecided
 
 
 @inlined

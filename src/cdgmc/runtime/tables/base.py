@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cdgmc.runtime.columns.base import plain_array
 from cdgmc.runtime.columns.inference import fold
 
 Changes = Mapping[int, tuple[np.ndarray, pa.Array]]  # by column: ascending rows and their new cells
@@ -68,3 +69,12 @@ def header_among(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
         (names_in(row, wanted), 2 * count > most) for row, count in zip(rows, filled, strict=True)
     ]
     return scores.index(max(scores)) if scores else 0
+
+
+def patched(old: pa.Array, rows: np.ndarray, cells: pa.Array) -> pa.Array:
+    """`old` with these cells in these rows."""
+    # Each row takes its old cell, or a new one from behind the old ones.
+    sources = np.arange(len(old))
+    sources[rows] = np.arange(len(old), len(old) + len(rows))
+    new = pa.concat_arrays([plain_array(old), cells]).take(sources)
+    return (new.dictionary_encode() if pa.types.is_dictionary(old.type) else new).cast(old.type)

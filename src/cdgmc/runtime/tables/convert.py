@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.types import SECONDS_A_DAY
-from cdgmc.runtime.columns.base import Column, is_text
+from cdgmc.runtime.columns.base import Column, is_text, plain_array
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.columns.times import Times
 from cdgmc.runtime.tables.base import Chunk, TableFile
@@ -24,12 +24,12 @@ def convert(table: TableFile, ruled: Mapping[int, Column], path: Path, kind: str
     numeric = _plain_numbers(table, ruled) if is_typed else {}
 
     def column(chunk: Chunk, position: int) -> pa.Array:
-        array = chunk.column(position)
+        array = plain_array(chunk.column(position))
         if is_text(array) and is_typed and position in ruled:
             return _typed(array, ruled[position], chunk.first_row)
         if position in numeric:
             return pc.if_else(pc.equal(array, ""), None, array).cast(numeric[position])
-        return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        return array
 
     positions = range(len(table.header))
     batches = ([column(chunk, at) for at in positions] for chunk in table.chunks())
@@ -41,7 +41,7 @@ def _plain_numbers(table: TableFile, ruled: Mapping[int, Column]) -> dict[int, p
     fitting = {at: list(patterns) for at in range(len(table.header)) if at not in ruled}
     for chunk in table.chunks():
         for at, remaining in fitting.items():
-            array = chunk.column(at) if remaining else None
+            array = plain_array(chunk.column(at)) if remaining else None
             remaining[:] = [
                 pattern
                 for pattern in remaining

@@ -27,6 +27,7 @@ from cdgmc.runtime.tables.base import (
 MAX_ROW_BYTES = 2**26
 _CHUNK_BYTES = 2**22
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}$")
 _SEPARATORS = b",;\t|"
 
 
@@ -110,11 +111,17 @@ class DelimitedFile(TableFile):
     def _decimal_mark(self, rows: list[list[str]], wanted: Collection[str]) -> str:
         """A comma only on evidence: 1,234 alone could as well be a thousand and more."""
         names = set(map(fold, wanted))
-        ruled = [at for at, name in enumerate(self.header) if fold(name) in names]
+        ruled = [at for at, name in enumerate(self.header) if fold(name) in names or not names]
         samples = [[row[at] for row in rows for at in ruled if at < len(row)]]
         if self.separator == ord(";"):
             samples.append([cell for row in rows for cell in row])
-        return next((mark for cells in samples for mark in ".," if _shows(mark, cells)), ".")
+        shown = next((mark for cells in samples for mark in ".," if _shows(mark, cells)), None)
+        if not shown and len(samples) > 1 and any(map(_THOUSANDS.match, samples[0])):
+            raise DataError(
+                f"in {self.path}, a point before three digits could mark decimals or thousands; "
+                "pass `--decimal .`, or remove the thousands separators"
+            )
+        return shown or "."
 
 
 def _shows(mark: str, cells: Iterable[str]) -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from cdgmc.errors import DataError
-from cdgmc.runtime.tables.base import Changes, Chunk, Options, Table
+from cdgmc.runtime.tables.base import Changes, Chunk, Options, Table, patched
 from cdgmc.runtime.tables.objects import as_text, like
 
 _ROWS_A_CHUNK = 2**16
@@ -85,9 +85,14 @@ def _patched(series: "pd.Series[Any]", rows: np.ndarray, cells: pa.Array) -> Any
     values: Any = series.array.copy()
     if series.dtype == object:
         values[rows] = np.array(list(map(like, values[rows], cells.to_pylist())), object)
+    elif isinstance(series.dtype, pd.ArrowDtype):
+        old = pa.table({"old": series})["old"]
+        values = pd.arrays.ArrowExtensionArray(patched(old.combine_chunks(), rows, cells))
     elif isinstance(series.dtype, pd.CategoricalDtype):
         new = pd.Index(cells.to_pandas())
         values = values.add_categories(new.difference(values.categories))
+        if series.dtype.ordered and series.dtype.categories.is_monotonic_increasing:
+            values = values.reorder_categories(values.categories.sort_values())
         values[rows] = new
     else:
         values[rows] = cells.to_pandas().astype(series.dtype).array

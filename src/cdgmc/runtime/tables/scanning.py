@@ -61,7 +61,7 @@ def _after_closing(data: np.ndarray, at: int) -> int:
 def _content(data: np.ndarray, start: int, end: int, separator: int) -> tuple[int, int, bool]:
     """A cell without its terminator, padding and quotes, and whether it has quotes."""
     end -= end > start and data[end - 1] == separator
-    while end > start and data[end - 1] <= _SPACE:
+    while end > start and data[end - 1] in (_SPACE, _NEWLINE, _RETURN):
         end -= 1
     while start < end and data[start] == _SPACE:
         start += 1

@@ -61,6 +61,8 @@ class Workbook(TableFile, Chunk):
             self._epoch, self._member = book.epoch, sheet._worksheet_path
             numbered = enumerate(sheet.iter_rows(min_row=at + 2, values_only=True), at + 2)
             self._cells = {n: row for n, row in numbered if any(c not in (None, "") for c in row)}
+        filled = (at for row in self._cells.values() for at, c in enumerate(row) if c is not None)
+        self.header = [*self.header, *[""] * (max(filled, default=0) + 1 - len(self.header))]
         self._numbers = list(self._cells)
         self.rows = len(self._numbers)
         self._letters = {
@@ -68,6 +70,21 @@ class Workbook(TableFile, Chunk):
             for at, name in enumerate(self.header)
             if names_in([name], wanted)
         }
+        self._refuse_uncalculated()
+
+    def _refuse_uncalculated(self) -> None:
+        """A formula without a stored result would be read as a missing cell."""
+        with zipfile.ZipFile(self.path) as archive:
+            xml = archive.read(self._member).decode()
+        for row in _ROW.finditer(xml) if _FORMULA.search(xml) else ():
+            for cell in _CELL.finditer(row[0]):
+                _, attributes, letter, content = cell.groups("")
+                has_result = re.search(r"v>[^<]", content) or 't="str"' in attributes
+                if letter in self._letters and _FORMULA.search(content) and not has_result:
+                    raise DataError(
+                        f"cell {letter}{row[1]} is a formula with no stored result; open the "
+                        "workbook in a spreadsheet program and save it"
+                    )
 
     def chunks(self) -> Generator[Chunk, None, None]:
         yield self

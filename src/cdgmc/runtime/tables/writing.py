@@ -16,7 +16,7 @@ from cdgmc.extras import needs_extra
 from cdgmc.runtime.columns.base import is_text
 from cdgmc.runtime.tables.delimited import compression_of
 
-_EXCEL_ROWS = 1_048_575
+_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
 
 
 def write_table(
@@ -28,6 +28,7 @@ def write_table(
 ) -> None:
     """`kind` is csv, tsv, parquet or xlsx. Each batch has an array for each name."""
     records = (pa.record_batch(list(batch), list(names)) for batch in batches)
+    records = records if kind == "parquet" else (_refuse_unfit(each, kind) for each in records)
     if kind == "xlsx":
         with needs_extra("xlsx"):
             _write_workbook(path, names, records)
@@ -43,6 +44,20 @@ def write_table(
         header = [pa.array([name]) for name in names]
         for columns in chain([header], (record.columns for record in records)):
             stream.write(_lines(columns, separator))
+
+
+def _refuse_unfit(record: pa.RecordBatch, kind: str) -> pa.RecordBatch:
+    for name, column in zip(record.schema.names, record.columns, strict=True):
+        if pa.types.is_nested(column.type) or "binary" in str(column.type):
+            raise DataError(f"column {name!r} holds {column.type}, which {kind} cannot store")
+        if kind == "xlsx" and is_text(column):
+            controls = pc.match_substring_regex(column, r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
+            if pc.or_(controls, pc.greater(pc.utf8_length(column), _EXCEL_CHARACTERS)).true_count:
+                raise DataError(
+                    f"column {name!r} has a cell with a control character or more than "
+                    f"{_EXCEL_CHARACTERS:,} characters, which xlsx cannot store"
+                )
+    return record
 
 
 def _lines(columns: Sequence[pa.Array], separator: str) -> pa.Buffer:
@@ -94,7 +109,9 @@ def _write_workbook(path: Path, names: Sequence[str], records: Iterable[pa.Recor
         for row in (names, *(row for batch in batches for row in _rows(batch))):
             sheet.append(list(map(cell, row)))
     except IllegalCharacterError:
-        raise DataError("a cell holds a control character, which xlsx cannot store") from None
+        raise DataError(
+            "a column name holds a control character, which xlsx cannot store"
+        ) from None
     book.save(path)
 
 

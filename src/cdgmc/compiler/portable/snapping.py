@@ -1,0 +1,42 @@
+"""Move a wave's columns onto their lattices."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from cdgmc.compiler.portable.lowering import Slot, Strides
+from cdgmc.compiler.portable.registers import Layout
+
+
+class Lattices:
+    """Snaps to offset + stride * k. It may be approximate: the equality itself is checked later."""
+
+    def __init__(self, slots: Sequence[Slot], layout: Layout) -> None:
+        lattices = [slot.lattice or Strides() for slot in slots]
+        self._applies = layout.column([bool(slot.lattice) for slot in slots], torch.bool)
+        self._owners = layout.index([at for at, each in enumerate(lattices) for _ in each.sources])
+        self._sources = layout.index([source for each in lattices for source in each.sources])
+        self._weights = layout.column([weight for each in lattices for weight in each.weights])
+        self._constants = layout.column([each.constant for each in lattices])
+        self._strides = layout.column([each.stride for each in lattices])
+        self._scales = layout.column([slot.step.scale or 1 for slot in slots])
+        self._on_grid = layout.column([bool(slot.step.scale) for slot in slots], torch.bool)
+        self._narrow = slots[0].format.narrow
+
+    def snap(
+        self, registers: Tensor, own: Tensor, given: Tensor, low: Tensor | None, high: Tensor | None
+    ) -> Tensor:
+        terms = registers.index_select(0, self._sources) * self._weights
+        offsets = self._constants.expand_as(own).index_add(0, self._owners, terms)
+        offsets = torch.where(self._on_grid, offsets.round(), offsets)
+        given = given * self._scales
+        wanted = torch.where((given - own).abs() <= 0.5 * self._on_grid, given, own)
+        strides = ((wanted - offsets) / self._strides - 0.5).ceil()
+        if low is not None:
+            strides = strides.maximum(((low - offsets) / self._strides).ceil())
+        if high is not None:
+            strides = strides.minimum(((high - offsets) / self._strides).floor())
+        points = offsets + strides * self._strides
+        reals = points.float().double() if self._narrow else points
+        return torch.where(self._applies, torch.where(self._on_grid, points.round(), reals), own)
