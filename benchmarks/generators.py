@@ -65,7 +65,9 @@ def main():
     threadpool_limits(1)
     done = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
     print_header("table", "model", "rules", "fit, s", "detection", "utility", "rows violating")
-    for table, name, kind in pd.MultiIndex.from_product([EPOCHS, ["ctgan", "tvae"], arguments.kinds]):
+    for table, name, kind in pd.MultiIndex.from_product(
+        [EPOCHS, ["ctgan", "tvae"], arguments.kinds]
+    ):
         keys = [f"{table} {name} {kind} {seed}" for seed in SEEDS]
         for seed, key in zip(SEEDS, keys, strict=True):
             if key not in done:
@@ -73,7 +75,14 @@ def main():
                 arguments.results.write_text(json.dumps(done))
         runs = pd.DataFrame([done[key] for key in keys])
         scores = spread(runs["detection"]), spread(runs["utility"])
-        print_row(table, name, kind, f"{runs['fit'].mean():.1f}", *scores, f"{runs['violating'].mean():.1%}")
+        print_row(
+            table,
+            name,
+            kind,
+            f"{runs['fit'].mean():.1f}",
+            *scores,
+            f"{runs['violating'].mean():.1%}",
+        )
 
 
 if __name__ == "__main__":

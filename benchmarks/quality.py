@@ -31,7 +31,11 @@ def _numbers(*frames):
     joined = pd.concat(frames, ignore_index=True)
     for name in joined.select_dtypes(exclude="number"):
         is_time = "datetime" in name
-        joined[name] = pd.to_datetime(joined[name]).astype("int64") if is_time else joined[name].astype("category")
+        joined[name] = (
+            pd.to_datetime(joined[name]).astype("int64")
+            if is_time
+            else joined[name].astype("category")
+        )
     return joined
 
 

@@ -6,6 +6,7 @@ import torch
 import cdgmc
 from cdgmc.generators import Constrain, Encoder
 from cdgmc.generators.critic import Critic
+from cdgmc.generators.products import linear
 from tests.backends import fused_layer, module_layer
 
 RULES = "columns other, hi, lo\norder lo, hi\nhi >= lo + 1"
@@ -65,10 +66,21 @@ def test_the_critics_penalty_is_the_one_autograd_gives():
     loss = critic.loss(real, fake, torch.Generator().manual_seed(0))
     random = torch.Generator().manual_seed(0)
     mixed = torch.lerp(real.view(5, 6), fake.view(5, 6), torch.rand(5, 1, generator=random))
-    (slope,) = torch.autograd.grad(
-        critic(mixed.requires_grad_(), random).sum(), mixed, create_graph=True
-    )
-    expected = critic(fake, random).mean() - critic(real, random).mean()
+
+    def score(rows):
+        for layer in critic.layers:
+            rows = torch.nn.functional.leaky_relu(layer(rows), 0.2)
+        return critic.score(rows)
+
+    (slope,) = torch.autograd.grad(score(mixed.requires_grad_()).sum(), mixed, create_graph=True)
+    expected = score(fake.view(5, 6)).mean() - score(real.view(5, 6)).mean()
     expected = expected + 10 * (slope.norm(dim=1) - 1).square().mean()
+    torch.testing.assert_close(critic.frozen(fake, random), score(fake.view(5, 6)))
     gradients = (torch.autograd.grad(each, critic.layers[0].weight)[0] for each in (loss, expected))
     torch.testing.assert_close(*gradients)
+
+
+def test_the_fast_product_has_the_gradients_of_the_plain_one():
+    parts = [torch.randn(shape, requires_grad=True) for shape in ((300, 200), (100, 200), (100,))]
+    fast, plain = (each(*parts).square().mean() for each in (linear, torch.nn.functional.linear))
+    torch.testing.assert_close(*(torch.autograd.grad(each, parts) for each in (fast, plain)))

@@ -68,14 +68,17 @@ def test_a_file_comes_back_in_its_formats(tmp_path, monkeypatch):
     )
     (tmp_path / "in.csv").write_text("day;fee;visits;code;paid;kind;late\n" + "".join(rows))
     (tmp_path / "r.cdg").write_text("missing -7 in late\nlate >= 0\nfee >= 0")
-    assert main("fit in.csv -o m.cdgm --rules r.cdg --epochs 1 --seed 0".split()) == 0
+    assert (
+        main(["fit", "in.csv", "-o", "m.cdgm", "--rules", "r.cdg", "--epochs", "1", "--seed", "0"])
+        == 0
+    )
     assert main(["sample", "m.cdgm", "-n", "200", "-o", "out.csv", "--where", "fee >= 5"]) == 0
     header, *lines = (tmp_path / "out.csv").read_text().splitlines()
     assert (header, len(lines)) == ("day;fee;visits;code;paid;kind;late", 200)
     pattern = r'\d\d\.03\.2020;\d+,\d\d;(NA|\d+);00\d;(TRUE|FALSE);"a;[01]";(-7|\d+)'
     assert all(re.fullmatch(pattern, line) for line in lines)
     assert any(line.endswith("-7") for line in lines)
-    assert main("sample m.cdgm -n 9 -o out.parquet".split()) == 0
+    assert main(["sample", "m.cdgm", "-n", "9", "-o", "out.parquet"]) == 0
     for typed in (cdgmc.load("m.cdgm").sample(9), pd.read_parquet("out.parquet")):
         assert [typed[name].dtype.kind for name in ("fee", "paid", "late")] == ["f", "b", "i"]
 
@@ -199,5 +202,5 @@ def test_bad_settings(settings, message):
 
 
 def test_the_command_offers_every_model_and_order():
-    assert model_commands.MODEL_NAMES == tuple(MODELS)
+    assert tuple(MODELS) == model_commands.MODEL_NAMES
     assert model_commands.ORDER_NAMES == orders.ORDERS

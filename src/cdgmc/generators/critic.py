@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from cdgmc.generators.products import Linear, linear
 
 _PENALTY = 10.0
 _LEAK = 0.2
@@ -16,16 +19,16 @@ class Critic(nn.Module):
     def __init__(self, width: int, hidden: Sequence[int], pack: int, dropout: float) -> None:
         super().__init__()
         self._inputs, self._dropout = width * pack, dropout
-        self.layers = nn.ModuleList(nn.Linear(*two) for two in pairwise([self._inputs, *hidden]))
-        self.score = nn.Linear(hidden[-1], 1)
+        self.layers: Any = nn.ModuleList(Linear(*two) for two in pairwise([self._inputs, *hidden]))
+        self.score = Linear(hidden[-1], 1)
 
-    def forward(self, rows: Tensor, random: torch.Generator) -> Tensor:
+    def frozen(self, rows: Tensor, random: torch.Generator) -> Tensor:
+        """Scores through which only the rows get a gradient."""
         hidden = rows.reshape(-1, self._inputs)
         for layer in self.layers:
-            hidden = nn.functional.leaky_relu(layer(hidden), _LEAK) * self._kept(
-                layer, hidden, random
-            )
-        return self.score(hidden)  # type: ignore[no-any-return]
+            hidden = linear(hidden, layer.weight.detach(), layer.bias.detach())
+            hidden = hidden * self._gate(hidden, random)
+        return linear(hidden, self.score.weight.detach(), self.score.bias.detach())
 
     def loss(self, real: Tensor, fake: Tensor, random: torch.Generator) -> Tensor:
         real, fake = real.reshape(-1, self._inputs), fake.reshape(-1, self._inputs)
@@ -38,19 +41,20 @@ class Critic(nn.Module):
         gates = []
         for number, layer in enumerate(self.layers):
             hidden = layer(hidden) if number else hidden
-            gate = hidden.detach().sign().clamp_(min=_LEAK) * self._kept(layer, hidden, random)
+            gate = self._gate(hidden, random)
             hidden = hidden * gate
             gates.append(gate[2 * count :])
         slope = self.score.weight
         for layer, gate in zip(reversed(self.layers), reversed(gates), strict=True):
-            slope = (slope * gate) @ layer.weight
+            slope = linear(slope * gate, layer.weight.t())
         scores = self.score(hidden)
         penalty = (slope.norm(dim=1) - 1).square().mean()
         return scores[count : 2 * count].mean() - scores[:count].mean() + _PENALTY * penalty  # type: ignore[no-any-return]
 
-    def _kept(self, layer: nn.Module, rows: Tensor, random: torch.Generator) -> Tensor | float:
-        if not self._dropout:
-            return 1.0
-        assert isinstance(layer, nn.Linear)
-        uniform = torch.rand(len(rows), layer.out_features, generator=random, device=rows.device)
-        return uniform.add_(1 - self._dropout).floor_().div_(1 - self._dropout)
+    def _gate(self, hidden: Tensor, random: torch.Generator) -> Tensor:
+        """A leaky ReLU and dropout, as one factor."""
+        gate = hidden.detach().sign().clamp_(min=_LEAK)
+        if self._dropout:
+            uniform = torch.rand(hidden.shape, generator=random, device=hidden.device)
+            gate *= uniform.add_(1 - self._dropout).floor_().div_(1 - self._dropout)
+        return gate

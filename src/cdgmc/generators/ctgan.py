@@ -10,6 +10,7 @@ from cdgmc.generators.base import Generator
 from cdgmc.generators.critic import Critic
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.network import Network, Session, adam, descend, noise
+from cdgmc.generators.products import Linear
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -34,10 +35,10 @@ class _Residual(nn.Module):
         super().__init__()
         *inputs, last = accumulate(hidden, initial=latent + conditions)
         self.layers = nn.ModuleList(
-            nn.Sequential(nn.Linear(*two), nn.BatchNorm1d(two[1]), nn.ReLU(inplace=True))
+            nn.Sequential(Linear(*two), nn.BatchNorm1d(two[1]), nn.ReLU(inplace=True))
             for two in zip(inputs, hidden, strict=True)
         )
-        self.output = nn.Linear(last, width)
+        self.output = Linear(last, width)
         self.register_buffer("shares", torch.empty(conditions))
 
     def forward(self, hidden: Tensor) -> Tensor:
@@ -104,7 +105,7 @@ class _Network(Network):
         critic = descend(session.optimizers[1], self.critic.loss(real, fake, random))
 
         outputs, asked, vector = self._forward(count, shares, random)
-        loss = -self.critic(torch.cat([session.fake(outputs), vector], 1), random).mean()
+        loss = -self.critic.frozen(torch.cat([session.fake(outputs), vector], 1), random).mean()
         if self._groups:
             chances = session.encoder.groups.log_softmax(outputs[:, self._scalars :])
             loss = loss - chances.gather(1, self._positions[asked][:, None]).mean()

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.glue import Constrain
+from cdgmc.generators.products import Linear
 
 
 class Session(NamedTuple):
@@ -75,7 +76,7 @@ def noise(count: int, width: int, random: torch.Generator) -> Tensor:
 
 def perceptron(widths: Sequence[int], activation: Callable[[], nn.Module]) -> nn.Sequential:
     """Linear layers with the activation between them."""
-    layers = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), activation())]
+    layers = [each for pair in pairwise(widths) for each in (Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 

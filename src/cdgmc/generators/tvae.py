@@ -19,9 +19,16 @@ class TVAE(Generator):
     latent: int = 128
     hidden: tuple[int, ...] = (128, 128)
     loss_factor: float = 2.0
+    sharpness: float = 2.0
 
     def _build(self, encoder: Encoder) -> Network:
         decoder = perceptron([self.latent, *self.hidden, encoder.width], nn.ReLU)
         return Variational(
-            encoder, decoder, self.hidden, self.latent, self.learning_rate, self.loss_factor
+            encoder,
+            decoder,
+            self.hidden,
+            self.latent,
+            self.learning_rate,
+            self.loss_factor,
+            self.sharpness,
         )

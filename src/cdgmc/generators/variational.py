@@ -5,16 +5,19 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from cdgmc.generators.encoder import Encoder
+from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.network import Network, Session, adam, descend, noise, perceptron
 
 _DEVIATIONS = 0.01, 1.0  # the range of a scalar's learned standard deviation
 
 
 class _Likelihood(nn.Module):
-    def __init__(self, decoder: nn.Module, scalars: int) -> None:
+    log_shares: Tensor  # of each one-hot position in the real rows
+
+    def __init__(self, decoder: nn.Module, scalars: int, positions: int) -> None:
         super().__init__()
         self.decoder, self.deviations = decoder, nn.Parameter(torch.empty(scalars))
+        self.register_buffer("log_shares", torch.empty(positions))
 
 
 class Variational(Network):
@@ -28,16 +31,22 @@ class Variational(Network):
         latent: int,
         rate: float,
         loss_factor: float,
+        sharpness: float,
     ) -> None:
         super().__init__()
         self._latent, self._rate, self._loss_factor = latent, rate, loss_factor
+        self._sharpness = sharpness
         self._widths = [encoder.scalars, encoder.groups.width]
         self.posterior = perceptron([encoder.width, *hidden, 2 * latent], nn.ReLU)
-        self.generator = _Likelihood(decoder, encoder.scalars)
+        self.generator = _Likelihood(decoder, *self._widths)
 
     def initialise(self, random: torch.Generator) -> None:
         super().initialise(random)
         nn.init.constant_(self.generator.deviations, 0.1)
+
+    def prepare(self, encoder: Encoder, data: Rows) -> None:
+        counts = data.hot.flatten().bincount(minlength=self._widths[1] + 1)[:-1]
+        self.generator.log_shares.copy_((counts + 1.0).log())
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         return [adam(self.parameters(), self._rate, (0.9, 0.999), 1e-5)]
@@ -76,4 +85,6 @@ class Variational(Network):
         outputs = self.generator.decoder(noise(count, self._latent, random))
         scalars, logits = outputs.split(self._widths, 1)
         spread = noise(count, self._widths[0], random) * self.generator.deviations
-        return spread.add_(scalars.tanh()), logits
+        # Drawing each group on its own weakens the links between columns. Sharpening restores
+        # them, and since it is relative to the real shares, a rare label is not lost by it.
+        return spread.add_(scalars.tanh()), self.generator.log_shares.lerp(logits, self._sharpness)

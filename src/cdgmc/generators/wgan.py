@@ -49,7 +49,7 @@ class _Network(Network):
                 len(session.data.hot), (count,), generator=random, device=batch.device
             )
         fake = session.fake(self.generator(noise(count, self._latent, random)))
-        generator = descend(session.optimizers[0], -self.critic(fake, random).mean())
+        generator = descend(session.optimizers[0], -self.critic.frozen(fake, random).mean())
         return {"generator": generator, "critic": critic}
 
     def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
