@@ -190,4 +190,7 @@ def compile_file(path: StrPath, *, order: Sequence[str] | None = None) -> Rules:
         raise CdgmcError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise CdgmcError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    return Rules(Source(text, str(path)), order)
+    rules = Rules(Source(text, str(path)), order)
+    if not rules.order:
+        warnings.warn(f"{path} holds no rule on any column", CdgmcWarning, stacklevel=2)
+    return rules

@@ -138,7 +138,8 @@ def test_gradients_are_the_true_ones(make_layer, rules):
     [
         ("integer c; 0.1 <= -3*c - 0.5*a - b <= 0.11; 3*a + 3*b <= -0.1; a - c >= 1", 0, F64),
         (
-            "decimal(2) a; integer c; b > 5; -2.5 <= 1.07*(a+b+c) <= -2.49; 0.1 <= a+0.1*b+1.9*c <= 1.1",
+            "decimal(2) a; integer c; b > 5; -2.5 <= 1.07*(a+b+c) <= -2.49; "
+            "0.1 <= a+0.1*b+1.9*c <= 1.1",
             -20,
             F64,
         ),

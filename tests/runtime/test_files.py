@@ -103,6 +103,14 @@ def test_a_bad_file_is_named_and_leaves_no_output(tmp_path, content, message):
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"), [("open,1\nTotal,1", "row of totals"), ("open,1\nOPEN,1", "another way")]
+)
+def test_what_may_be_misread_is_pointed_out(tmp_path, rows, message):
+    with pytest.warns(cdgmc.CdgmcWarning, match=message):
+        repaired(tmp_path, f"s,n\n{rows}\n", cdgmc.compile('if s == "open" then n > 0'))
+
+
 def test_options_settle_what_is_ambiguous(tmp_path):
     result = repaired(tmp_path, "lo,hi\n02/01/20,01/02/20\n", date_format="%m/%d/%y")
     assert result == b"lo,hi\n02/01/20,02/01/20\n"

@@ -47,7 +47,7 @@ class Elimination:
             opened = [opened_up(clause, self._grids) for clause in self._clauses]
             solvers = map(self._system.solver, (opened, self._clauses))
             solver = next((each for each in solvers if each.satisfiable()), None)
-            witness = solver and solver.point([step.column for step in steps])
+            witness = solver.point([step.column for step in steps]) if solver else None
         tolerant = any(TOLERANCE_SIGN[a.relation] for c in self._clauses for a in c.atoms)
         derived = any(clause.derived for step in steps for clause in step.clauses)
         written_first = (tolerant and derived) or any(step.lattice for step in steps)

@@ -106,4 +106,4 @@ def _growth(roles: Counter[str]) -> int:
     if roles["equation"]:
         return 0
     lower, upper = roles["lower"] + roles["points"], roles["upper"] + roles["points"]
-    return lower * upper * 2 ** min(roles["hole"], 20) - roles.total()
+    return lower * upper * (1 << min(roles["hole"], 20)) - roles.total()

@@ -78,7 +78,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> Self:
         """Learn a frame or a file. A `checkpoint` file is written as it goes, and resumed."""
         self._validate()
-        vars(self).pop("network_", None)
+        self.__dict__.pop("network_", None)
         document = _document(self.rules) or parse("")
         if isinstance(data, str | os.PathLike):
             source = open_table(document, data, table_options(options))
@@ -106,7 +106,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         try:
             self._train(fields, table, rules, seed, callback, state)
         except BaseException:
-            vars(self).pop("network_", None)  # a fit that failed leaves no model
+            self.__dict__.pop("network_", None)  # a fit that failed leaves no model
             raise
         return self
 
@@ -171,7 +171,9 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         with reading_file(path, "model") as (content, weights):
             if (kind := models.get(content["model"].lower())) is None:
                 raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
-            settings = {k: tuple(v) if k == "hidden" else v for k, v in content["settings"].items()}
+            settings: dict[str, Any] = {
+                k: tuple(v) if k == "hidden" else v for k, v in content["settings"].items()
+            }
             model = kind(**settings, rules=content["rules"], device=device)
             model._validate()
             model.document_ = parse(content["rules"] or "", "<the model's rules>")
@@ -289,9 +291,9 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
                     value if type(default) is tuple and isinstance(value, tuple | list) else [value]
                 )
                 least = 2 if name == "batch_size" else 1
-                if not sizes or not all(isinstance(n, Integral) and n >= least for n in sizes):
+                if not sizes or not all(isinstance(n, Integral) and int(n) >= least for n in sizes):
                     problems.append(f"{name} must be whole and at least {least}")
-            elif type(default) is float and not (isinstance(value, Real) and value >= 0):
+            elif type(default) is float and not (isinstance(value, Real) and float(value) >= 0):
                 problems.append(f"{name} must be a number of at least 0")
         try:
             torch.empty(0, device=self.device)
@@ -306,7 +308,7 @@ def _document(rules: Rules | str | None) -> Document | None:
         return compile(rules).document
     if rules is not None and not isinstance(rules, Rules):
         raise CdgmcError("`rules` is rule text, or the result of cdgmc.compile or compile_file")
-    return rules and rules.document
+    return rules.document if rules else None
 
 
 def _seed(random_state: int | None) -> int:

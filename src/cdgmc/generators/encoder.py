@@ -144,7 +144,7 @@ class Encoder(nn.Module):
 
     def activate(self, outputs: Tensor, random: torch.Generator) -> Tensor:
         """A network's outputs as encoded rows: tanh, and a Gumbel softmax for each group."""
-        scalars, logits = outputs.split([self.scalars, self.groups.width], 1)
+        scalars, logits = outputs.tensor_split([self.scalars], 1)
         soft = self.groups.softmax((logits + gumbel_like(logits, random)) / TEMPERATURE)
         return torch.cat([scalars.tanh(), soft], 1)
 
@@ -192,7 +192,7 @@ class Encoder(nn.Module):
 
     def decode(self, encoded: Tensor) -> pd.DataFrame:
         """Encoded rows as a frame like the training one."""
-        scalars, soft = encoded.detach().split([self.scalars, self.groups.width], 1)
+        scalars, soft = encoded.detach().tensor_split([self.scalars], 1)
         return self.frame(self.values(Rows(scalars, self.groups.argmax(soft))))
 
     def to_json(self) -> dict[str, Any]:

@@ -170,4 +170,5 @@ class Field:
         column = Column(reading, own, Format(parts["float32"], own.scale, True), False)
         template = pa.ipc.open_stream(base64.b64decode(saved["template"])).read_next_batch()[0]
         template.validate(full=True)
-        return cls(**saved | {"column": column, "template": template})
+        arguments: dict[str, Any] = saved | {"column": column, "template": template}
+        return cls(**arguments)

@@ -39,9 +39,7 @@ class Constrain(nn.Module):
         super().__init__()
         self.layer, names = layer, list(layer.plan.order)
         at = [positions[name] if positions else _position(encoder, layer, name) for name in names]
-        codes, places = (
-            [each[column] for column in at] for each in (encoder.codes, encoder.places)
-        )
+        codes, places = [encoder.codes[n] for n in at], [encoder.places[n] for n in at]
         most = max((len(code.centres) for code in codes), default=1)
 
         def table(rows: list[list[Any]], dtype: torch.dtype = torch.float64) -> Tensor:

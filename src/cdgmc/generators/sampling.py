@@ -56,7 +56,8 @@ class Sampler:
 
     def part(self, first: int, total: int) -> Values:
         random, wanted = self._random(first // ROWS_A_PART), min(ROWS_A_PART, total - first)
-        found, fruitless = [], 0
+        found: list[Values] = []
+        fruitless = 0
         while wanted or not found:
             count = min(max(round(wanted / self._share), 100 * bool(self._where), 1), ROWS_A_PART)
             rows = self._meeting(self._valid(count, random))

@@ -68,7 +68,9 @@ class Variational(Network):
 
     def _surprise(self, session: Session, real: Tensor, outputs: Tensor) -> Tensor:
         """The negative log-likelihood of the real rows."""
-        (wanted, hot), (scalars, logits) = (each.split(self._widths, 1) for each in (real, outputs))
+        (wanted, hot), (scalars, logits) = (
+            each.tensor_split(self._widths[:1], 1) for each in (real, outputs)
+        )
         scalars = scalars.tanh()
         if session.constrain:
             # A scalar means something only with its mode, so the real row's modes are used.
@@ -83,7 +85,7 @@ class Variational(Network):
 
     def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         outputs = self.generator.decoder(noise(count, self._latent, random))
-        scalars, logits = outputs.split(self._widths, 1)
+        scalars, logits = outputs.tensor_split(self._widths[:1], 1)
         spread = noise(count, self._widths[0], random) * self.generator.deviations
         # Drawing each group on its own weakens the links between columns. Sharpening restores
         # them, and since it is relative to the real shares, a rare label is not lost by it.

@@ -41,7 +41,7 @@ class _Network(Network):
             fakes = session.fake(
                 self.generator(noise(count * self._critic_steps, self._latent, random))
             )
-        for fake in fakes.split(count):
+        for fake in fakes.chunk(self._critic_steps):
             critic = descend(
                 session.optimizers[1], self.critic.loss(session.real(batch), fake, random)
             )

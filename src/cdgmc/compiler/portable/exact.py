@@ -243,8 +243,8 @@ def check_capacity(plan: Plan, column: str, steps: Exact, own: Format, row_name:
         grid = "its grid" if declared is None else plan.name_rules((declared,))
         raise RowError(
             f"{row_name} cannot be corrected: column {column!r} would pass "
-            f"{own.most_steps / own.scale:.16g}, where float{32 if own.narrow else 64} is too coarse "
-            f"for {grid}; {'use float64' if own.narrow else 'declare it real'}"
+            f"{own.most_steps / own.scale:.16g}, where float{32 if own.narrow else 64} is too "
+            f"coarse for {grid}; {'use float64' if own.narrow else 'declare it real'}"
         )
 
 

@@ -140,6 +140,13 @@ def _date_format(name: str, profile: Profile, certain: set[str]) -> str | None:
 def warn_of_absent_labels(document: Document, profiles: Mapping[str, Profile]) -> None:
     for name, labels in labels_in_rules(document).items():
         seen = profiles[name].labels
+        named = {fold(label): label for label in labels}
+        for text in (text for text in seen if named.get(fold(text), text).strip() != text):
+            if named[fold(text)] in seen and text not in labels:
+                message = f"column {name!r} also spells {named[fold(text)]!r} in another way"
+                warnings.warn(
+                    f"{message}, which counts as another label", CdgmcWarning, stacklevel=2
+                )
         for label in (label for label in labels if seen and label.strip() not in seen):
             hint = did_you_mean(label, (text for text, _ in seen.most_common(1000)))
             message = f"column {name!r} never holds {label!r}{hint and '; '}{hint}"

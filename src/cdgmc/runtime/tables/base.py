@@ -1,5 +1,6 @@
 """What every kind of table offers."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cdgmc.errors import CdgmcWarning
 from cdgmc.runtime.columns.base import plain_array
 from cdgmc.runtime.columns.inference import fold
 
@@ -69,6 +71,13 @@ def header_among(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
         (names_in(row, wanted), 2 * count > most) for row, count in zip(rows, filled, strict=True)
     ]
     return scores.index(max(scores)) if scores else 0
+
+
+def warn_of_total_row(first_cell: str, row: int) -> None:
+    """Pass the last row. A spreadsheet's totals cannot be told from data for certain."""
+    if fold(first_cell).rstrip(":") in ("total", "totals", "grand total", "sum"):
+        message = f"the last row, {row}, looks like a row of totals, but is read as data"
+        warnings.warn(message, CdgmcWarning, stacklevel=2)
 
 
 def patched(old: pa.Array, rows: np.ndarray, cells: pa.Array) -> pa.Array:

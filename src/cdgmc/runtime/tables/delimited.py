@@ -22,6 +22,7 @@ from cdgmc.runtime.tables.base import (
     TableFile,
     header_among,
     names_in,
+    warn_of_total_row,
 )
 
 MAX_ROW_BYTES = 2**26
@@ -93,6 +94,8 @@ class DelimitedFile(TableFile):
                         f"row {first_row + chunk.rows + 1} has a quote that is never closed, or "
                         f"is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
                     )
+                if chunk.rows and len(more) < _CHUNK_BYTES:
+                    warn_of_total_row(chunk.last_rows_first_cell(), first_row + chunk.rows)
                 if lines.size:
                     yield chunk
                 first_row += chunk.rows
@@ -169,6 +172,10 @@ class DelimitedChunk(Chunk):
 
     def column(self, position: int) -> pa.Array:
         return self._lines.text(self._first_cells + np.minimum(position, self._widths - 1))
+
+    def last_rows_first_cell(self) -> str:
+        start, end = self._lines.starts[self._first_cells[-1] :][:2]
+        return self._lines.data[start:end].tobytes().decode(errors="replace").strip('",;|\t\r\n')
 
     def rewritten(self, changes: Changes, keep: np.ndarray | None) -> Any:
         lines = self._lines

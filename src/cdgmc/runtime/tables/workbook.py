@@ -30,6 +30,7 @@ from cdgmc.runtime.tables.base import (
     TableFile,
     header_among,
     names_in,
+    warn_of_total_row,
 )
 from cdgmc.runtime.tables.objects import as_text, like
 
@@ -71,6 +72,8 @@ class Workbook(TableFile, Chunk):
             if names_in([name], wanted)
         }
         self._refuse_uncalculated()
+        if self.rows:
+            warn_of_total_row(str(self._cells[self._numbers[-1]][0]), self.rows)
 
     def _refuse_uncalculated(self) -> None:
         """A formula without a stored result would be read as a missing cell."""
