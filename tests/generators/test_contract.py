@@ -69,7 +69,14 @@ def test_it_learns_a_dependence_and_the_shares(model):
     real["rare"] = (generator.random(1000) < 0.05).astype(int)
     real["status"] = np.where(closed, "closed", "open")
     rules = 'lo <= hi\nif status == "closed" then balance == 0'
-    settings = {"epochs": 120, "learning_rate": 1e-3, "hidden": (64, 64), "channels": 8, "pack": 2}
+    settings = {
+        "epochs": 120,
+        "learning_rate": 1e-3,
+        "hidden": (64, 64),
+        "channels": 8,
+        "pack": 2,
+        "latent": 16,
+    }
     known = {name: value for name, value in settings.items() if name in model().get_params()}
     fake = quick(model, rules=rules, **known).fit(real).sample(2000, random_state=0)
     assert fake["x"].corr(fake["y"]) > 0.5

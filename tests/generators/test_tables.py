@@ -98,6 +98,23 @@ def test_identifiers_are_fresh_and_not_stored(tmp_path):
     assert b"clinic" not in (tmp_path / "model.cdgm").read_bytes()
 
 
+def test_repeated_identifiers_are_not_learned_either():
+    real = accounts(600).assign(patient=[f"P{n % 60:05}" for n in range(600)])
+    with pytest.warns(cdgmc.CdgmcWarning, match="values: 'patient'"):
+        assert not fit(real).sample(99)["patient"].isin(real["patient"]).any()
+
+
+def test_a_short_fit_keeps_the_shares():
+    fake = fit(accounts(200).assign(kind=["a"] * 190 + ["b"] * 10)).sample(2000, random_state=0)
+    assert 0.01 < (fake["kind"] == "b").mean() < 0.12
+
+
+def test_the_training_file_is_not_overwritten(tmp_path):
+    accounts(50).to_csv(path := tmp_path / "real.csv", index=False)
+    with pytest.raises(cdgmc.CdgmcError, match="would overwrite"):
+        fit(path).sample_to(path, 2)
+
+
 def test_a_type_can_be_overridden():
     real = pd.DataFrame(
         {"year": range(1990, 2020), "zip": [10115, 80331, 20095] * 10, "key": [5, 99] * 15}
@@ -165,7 +182,10 @@ def test_streams_files_and_dask_give_the_same_rows(tmp_path, monkeypatch):
         model.sample_dask(count, **options).to_parquet(tmp_path / "parts")
     assert len(list((tmp_path / "parts").iterdir())) == 3
     assert_frame_equal(
-        pd.read_parquet(tmp_path / "parts"), expected, check_exact=True, check_dtype=False
+        pd.read_parquet(tmp_path / "parts").rename_axis(None),
+        expected,
+        check_exact=True,
+        check_dtype=False,
     )
 
 

@@ -90,6 +90,8 @@ def _contradiction(system: System, group: Sequence[Clause]) -> Problem:
     if inferred := [quote(name) for name in grids if system.type_rule(name) is None]:
         names = ", ".join(inferred)
         hint = f"the data holds {names} on a grid that is too coarse; declare `real {names}`"
+        if any(system.types[name].limits for name in grids):
+            hint += ", or use a wider dtype"
     elif implicit := [system.rules[index].text for index in by_rule if index >= len(statements)]:
         hint += f", or look at {implicit[0]}"
     return Problem(message, *(statements[index].span for index in conflict), hint=hint)

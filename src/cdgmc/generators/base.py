@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Self, Unpack
 
 import pandas as pd
@@ -17,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 from cdgmc.errors import CdgmcError, DataError
 from cdgmc.extras import needs_extra
-from cdgmc.files import StrPath, replacing
+from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import (
     INVALID_ROW_CHOICES,
@@ -78,7 +79,10 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> Self:
         """Learn a frame or a file. A `checkpoint` file is written as it goes, and resumed."""
         self._validate()
+        if callback is not None and not callable(callback):
+            raise CdgmcError("`callback` is a function that takes an Epoch")
         self.__dict__.pop("network_", None)
+        self.sources_ = [Path(data).resolve()] if isinstance(data, str | os.PathLike) else []
         document = _document(self.rules) or parse("")
         if isinstance(data, str | os.PathLike):
             source = open_table(document, data, table_options(options))
@@ -130,6 +134,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     def sample_to(self, path: StrPath, n: int, **options: Any) -> None:
         """Stream the rows of `sample` to a file, in the training table's formats."""
         kind, sampler, fields = kind_of(path), self._sampler(n, **options), self.encoder_.fields
+        refuse_overwriting(path, *self.sources_)
         write = Field.stored if kind in ("csv", "tsv") else Field.typed
         batches = (
             [
@@ -155,6 +160,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     def save(self, path: StrPath) -> None:
         """Write the weights, the schema and the rules. `cdgmc.load` reads them."""
         self._require_fit()
+        refuse_overwriting(path, *self.sources_)
         content = {
             "model": type(self).__name__,
             "settings": self._settings(),
@@ -176,6 +182,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             }
             model = kind(**settings, rules=content["rules"], device=device)
             model._validate()
+            model.sources_ = []
             model.document_ = parse(content["rules"] or "", "<the model's rules>")
             model.order_, model.separator_ = content["order"], content["separator"]
             model.history_, model.encoder_ = (
@@ -286,10 +293,11 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             choices = ORDERS if name == "order" and isinstance(value, str) else _CHOICES.get(name)
             if choices and value not in choices:
                 problems.append(f"{name} must be one of {', '.join(map(str, choices))}")
+            elif type(default) is tuple and not isinstance(value, tuple | list):
+                problems.append(f"{name} is the layers' widths, such as {default}")
             elif type(default) in (int, tuple):
-                sizes = (
-                    value if type(default) is tuple and isinstance(value, tuple | list) else [value]
-                )
+                sizes = value if type(default) is tuple else [value]
+
                 least = 2 if name == "batch_size" else 1
                 if not sizes or not all(isinstance(n, Integral) and int(n) >= least for n in sizes):
                     problems.append(f"{name} must be whole and at least {least}")

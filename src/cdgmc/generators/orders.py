@@ -8,7 +8,7 @@ from cdgmc.errors import CdgmcError
 from cdgmc.extras import needs_extra
 from cdgmc.generators.fields import PRESENT
 from cdgmc.generators.schema import Values
-from cdgmc.grammar.source import did_you_mean
+from cdgmc.grammar.source import with_suggestion
 
 ORDERS = ("auto", "given", "random", "corr", "kde", "wasserstein", "causal")
 Order = str | Sequence[str] | Mapping[str, Iterable[str]]  # a name, columns, or each one's causes
@@ -55,7 +55,7 @@ def _users_order(
     names = [*order, *(cause for each in causes.values() for cause in each)]
     for name in names:
         if name not in ruled and name not in columns:
-            raise CdgmcError(f"the order names no column {name!r}; {did_you_mean(name, columns)}")
+            raise CdgmcError(with_suggestion(f"the order names no column {name!r}", name, columns))
     if causes:
         graph = networkx.DiGraph(causes).reverse()
         if not networkx.is_directed_acyclic_graph(graph):

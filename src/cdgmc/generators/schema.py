@@ -16,7 +16,7 @@ from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.generators.fields import MISSING, PRESENT, Field
 from cdgmc.grammar.document import MAX_PLACES, Document
-from cdgmc.grammar.source import did_you_mean
+from cdgmc.grammar.source import with_suggestion
 from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
 from cdgmc.runtime.columns.inference import (
     first_readings,
@@ -84,8 +84,11 @@ def read_table(
         present = own[own_states == PRESENT]
         if wish == "identifier" or (wish is None and _is_identifier(cells[name], field, present)):
             field = _as_identifier(field, present)
-        elif at in ruled and column.format.scale and np.abs(present).max(initial=0) >= 2**53:
-            raise DataError(f"the ruled column {header[at]!r} has whole numbers beyond 2^53")
+        elif column.format.scale and np.abs(present).max(initial=0) >= 2**53:
+            raise DataError(
+                f"column {header[at]!r} has whole numbers beyond 2^53, which a model cannot learn "
+                "as numbers; give it the type identifier or category"
+            )
         if isinstance(table, FrameTable):
             field = _with_dtype(field, table.frame.columns[at], table.frame.iloc[:, at])
         fields.append(field)
@@ -93,8 +96,9 @@ def read_table(
         states.append(own_states)
     if fresh := [repr(field.name) for field in fields if field.identifier is not None]:
         message = (
-            f"not learned, and filled with fresh unique values: {', '.join(fresh)}. They look like "
-            "identifiers or free text; to learn one, give its type with --type or `column_types`"
+            f"not learned, and filled with fresh unique values: {', '.join(fresh)}. These are "
+            "taken for identifiers or free text; to learn one, give its "
+            "type with --type or `column_types`"
         )
         warnings.warn(message, CdgmcWarning, stacklevel=4)
     return fields, Values(np.stack(values), np.stack(states))
@@ -109,7 +113,7 @@ def _wishes(
     wishes = {}
     for name, kind in column_types.items():
         if str(name) not in header:
-            raise DataError(f"the table has no column {name!r}; {did_you_mean(str(name), header)}")
+            raise DataError(with_suggestion(f"the table has no column {name!r}", str(name), header))
         if kind not in (*_TYPES, "category", "identifier"):
             raise CdgmcError(
                 f"{kind!r} is not a column type; they are real, integer, decimal(N), date, "
@@ -192,8 +196,10 @@ def _is_identifier(cells: Cells, field: Field, present: np.ndarray) -> bool:
         labels = field.column.type.labels
         sample = labels[:200]
         is_personal = 2 * sum("@" in text or text.count(" ") > 8 for text in sample) > len(sample)
-        is_unique = len(labels) == count > 2 or 20 < len(labels) > count / 2
-        return is_personal or is_unique or len(labels) > min(MAX_LABELS, max(200, count / 50))
+        is_coded = 2 * sum(bool(re.search(r"\d{4}", text)) for text in sample) > len(sample)
+        rows_each = count / max(len(labels), 1)
+        is_rare = len(labels) > 20 and rows_each < (50 if is_coded or len(labels) > 200 else 4)
+        return is_personal or is_rare or len(labels) == count > 2 or len(labels) > MAX_LABELS
     stored = cells.array.type
     is_whole = pa.types.is_integer(stored) or field.template.to_pylist() == ["0"]
     if not is_whole or field.column.type.step != 1 or count < 5:
@@ -219,13 +225,18 @@ def _with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:
     dtype, categories = series.dtype, None
     if isinstance(dtype, pd.CategoricalDtype):
         is_plain = dtype.categories.dtype.kind in "OUifb" and field.identifier is None
-        categories = dtype.categories.tolist() if is_plain else [], bool(dtype.ordered)
+        # In a long list, the unused categories are likely those of rows that were filtered out.
+        kept = dtype if len(dtype.categories) <= 20 else series.cat.remove_unused_categories().cat
+        categories = kept.categories.tolist() if is_plain else [], bool(dtype.ordered)
+    objects = pd.api.types.infer_dtype(series.dropna()) if dtype == np.dtype(object) else "string"
+    if objects == "bytes" or (objects == "mixed" and not series.dropna().map(np.isscalar).all()):
+        raise DataError(f"column {field.name!r} holds objects that a model cannot learn")
+    if isinstance(label, tuple):
+        raise DataError("the columns have several levels of names; flatten them")
     return replace(
         field,
         name=int(label) if isinstance(label, int | np.integer) else str(label),
         dtype="arrow" if isinstance(dtype, pd.ArrowDtype) else str(dtype),
-        objects=pd.api.types.infer_dtype(series.dropna())
-        if dtype == np.dtype(object)
-        else "string",
+        objects=objects,
         categories=categories,
     )

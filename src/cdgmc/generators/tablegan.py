@@ -11,7 +11,7 @@ from cdgmc.errors import DataError
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoder import Encoder
 from cdgmc.generators.network import Network, Session, adam, descend, noise
-from cdgmc.grammar.source import did_you_mean
+from cdgmc.grammar.source import with_suggestion
 
 _MEMORY = 0.99  # of the running feature statistics
 
@@ -127,7 +127,9 @@ class _Network(Network):
 def _label_positions(encoder: Encoder, target: str | None) -> list[int]:
     names = encoder.columns
     if target is not None and target not in names:
-        raise DataError(f"the table has no target column {target!r}; {did_you_mean(target, names)}")
+        raise DataError(
+            with_suggestion(f"the table has no target column {target!r}", target, names)
+        )
     candidates = range(len(names)) if target is None else [names.index(target)]
     for column in reversed(candidates):
         scalar, group, states = encoder.places[column]

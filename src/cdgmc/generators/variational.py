@@ -12,7 +12,7 @@ _DEVIATIONS = 0.01, 1.0  # the range of a scalar's learned standard deviation
 
 
 class _Likelihood(nn.Module):
-    log_shares: Tensor  # of each one-hot position in the real rows
+    log_shares: Tensor  # of each one-hot position in the real rows; the decoder adds to it
 
     def __init__(self, decoder: nn.Module, scalars: int, positions: int) -> None:
         super().__init__()
@@ -81,7 +81,10 @@ class Variational(Network):
         errors = errors / deviations.square() + deviations.log()
         if isinstance(present := session.encoder.present(real), Tensor):
             errors = errors * present[:, : self._widths[0]]
-        return errors.sum() - (session.encoder.groups.log_softmax(logits) * hot).sum()
+        return (
+            errors.sum()
+            - (session.encoder.groups.log_softmax(logits + self.generator.log_shares) * hot).sum()
+        )
 
     def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         outputs = self.generator.decoder(noise(count, self._latent, random))
@@ -89,4 +92,4 @@ class Variational(Network):
         spread = noise(count, self._widths[0], random) * self.generator.deviations
         # Drawing each group on its own weakens the links between columns. Sharpening restores
         # them, and since it is relative to the real shares, a rare label is not lost by it.
-        return spread.add_(scalars.tanh()), self.generator.log_shares.lerp(logits, self._sharpness)
+        return spread.add_(scalars.tanh()), self.generator.log_shares + self._sharpness * logits

@@ -50,6 +50,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     return f"did you mean {by_folded[closest[0]]!r}?" if closest else ""
 
 
+def with_suggestion(message: str, word: str, choices: Iterable[str]) -> str:
+    return f"{message}; {hint}" if (hint := did_you_mean(word, choices)) else message
+
+
 def _width(text: str) -> int:
     visible = (char for char in text if unicodedata.category(char) != "Mn")
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)

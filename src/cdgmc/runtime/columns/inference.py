@@ -12,7 +12,7 @@ from cdgmc.compiler.portable.formats import Format
 from cdgmc.compiler.types import ColumnType, declared_type, labels_in_rules
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.grammar.document import Document
-from cdgmc.grammar.source import did_you_mean
+from cdgmc.grammar.source import with_suggestion
 from cdgmc.runtime.columns.base import MOST_PLACES, Column, Profile, Reading
 
 
@@ -38,8 +38,8 @@ def locate(document: Document, header: Sequence[str]) -> dict[str, int]:
         places = [at for at in alike[fold(name)] if header[at] == name] or alike[fold(name)]
         line = document.source.line_of(document.first_mention[name].span)
         if not places:
-            hint = did_you_mean(name, header) if len(problems) < 20 else ""
-            problems.append(f"the table has no column {name!r} (line {line}){hint and '; '}{hint}")
+            absent = f"the table has no column {name!r} (line {line})"
+            problems.append(with_suggestion(absent, name, header if len(problems) < 20 else ()))
         elif len(places) > 1:
             problems.append(f"the table has {len(places)} columns called {name!r}; rename them")
         elif found.setdefault(places[0], name) != name:
@@ -148,6 +148,6 @@ def warn_of_absent_labels(document: Document, profiles: Mapping[str, Profile]) -
                     f"{message}, which counts as another label", CdgmcWarning, stacklevel=2
                 )
         for label in (label for label in labels if seen and label.strip() not in seen):
-            hint = did_you_mean(label, (text for text, _ in seen.most_common(1000)))
-            message = f"column {name!r} never holds {label!r}{hint and '; '}{hint}"
+            common = (text for text, _ in seen.most_common(1000))
+            message = with_suggestion(f"column {name!r} never holds {label!r}", label, common)
             warnings.warn(message, CdgmcWarning, stacklevel=2)

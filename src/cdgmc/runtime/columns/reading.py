@@ -69,8 +69,8 @@ def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
         return Gaps
     wanted = {"time": "dates", "category": "labels", None: "numbers, dates or labels"}
     raise DataError(
-        f"column {reading.name!r} is stored as {stored}, but the rules need "
-        f"{wanted.get(kind, 'numbers')}; convert it, or change its declaration"
+        f"column {reading.name!r} is stored as {stored}, but cdgmc needs "
+        f"{wanted.get(kind, 'numbers')}; convert it, or change its declared type"
     )
 
 

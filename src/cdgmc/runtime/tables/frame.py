@@ -38,9 +38,7 @@ class FrameTable(Table):
             array = pa.array(series.to_numpy() if is_plain else series)
         except (pa.ArrowException, TypeError):
             name = self.header[position]
-            raise DataError(
-                f"rules cannot apply to column {name!r} of dtype {series.dtype}"
-            ) from None
+            raise DataError(f"cdgmc cannot read column {name!r} of dtype {series.dtype}") from None
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
 

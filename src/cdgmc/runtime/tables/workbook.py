@@ -21,7 +21,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import to_excel
 
 from cdgmc.errors import DataError
-from cdgmc.grammar.source import did_you_mean
+from cdgmc.grammar.source import with_suggestion
 from cdgmc.runtime.tables.base import (
     HEADER_SEARCH_ROWS,
     Changes,
@@ -170,7 +170,7 @@ def _choose_sheet(
     """The sheet that has the wanted columns, with its header and the row of that."""
     if name is not None and name not in book.sheetnames:
         raise DataError(
-            f"the workbook has no sheet {name!r}; {did_you_mean(name, book.sheetnames)}"
+            with_suggestion(f"the workbook has no sheet {name!r}", name, book.sheetnames)
         )
     found = []
     for sheet in book.worksheets if name is None else [book[name]]:
