@@ -2,16 +2,17 @@
 
 import gzip
 import itertools
-import statistics
 import tempfile
 import time
+import timeit
 import warnings
+from functools import partial
 from pathlib import Path
 
 import torch
 from quality import load
 from real_tables import read_rows, table_violations
-from timing import data_folder, print_header, print_row, seconds
+from timing import data_folder, print_header, print_row
 
 import cdgmc
 from cdgmc.generators import MODELS
@@ -19,27 +20,26 @@ from cdgmc.generators import MODELS
 TRAINING_ROWS, SAMPLED_ROWS = 2000, 20_000
 
 
-def timed(model, train):
-    """The median seconds of an epoch, and of sampling."""
-    ends = []
-    model.fit(train, callback=lambda _: ends.append(time.perf_counter()))
-    epoch = statistics.median(b - a for a, b in itertools.pairwise(ends))
-    return epoch, seconds(lambda: model.sample(SAMPLED_ROWS, random_state=0), least=3)
+def timed(models, train):
+    """For each model the least seconds of an epoch and of sampling, taken in turns."""
+    epochs, samples = [[] for _ in models], [[] for _ in models]
+    for _, (at, model) in itertools.product(range(3), enumerate(models)):
+        ends = []
+        model.fit(train, callback=lambda _, ends=ends: ends.append(time.perf_counter()))
+        epochs[at] += [b - a for a, b in itertools.pairwise(ends)]
+        samples[at] += timeit.repeat(partial(model.sample, SAMPLED_ROWS), number=1, repeat=2)
+    return [list(map(min, each)) for each in (epochs, samples)]
 
 
 def cost(data):
-    print_header("table", "model", "epoch, ms", "with the layer", "sampling, ms", "with the rules")
+    print_header("table", "model", "epoch, ms", "with the rules", "sampling, ms", "with the rules")
     for table, (name, model) in itertools.product(("faults", "heloc", "adult"), MODELS.items()):
         rules, train, _ = load(data, table, 0)
-        epochs = 30 if name == "tvae" else 6
-        plain, ruled = (
-            timed(
-                model(rules=rules, constrain=mode, epochs=epochs, random_state=0),
-                train[:TRAINING_ROWS],
-            )
-            for mode in ("off", "train")
+        settings = {"rules": rules, "epochs": 12 if name == "tvae" else 3, "random_state": 0}
+        pair = [model(**settings, constrain=mode) for mode in ("off", "train")]
+        cells = (
+            (f"{1e3 * a:.0f}", f"{b / a - 1:+.0%}") for a, b in timed(pair, train[:TRAINING_ROWS])
         )
-        cells = ((f"{1e3 * a:.0f}", f"{b / a - 1:+.0%}") for a, b in zip(plain, ruled, strict=True))
         print_row(table, name, *itertools.chain(*cells))
 
 

@@ -18,7 +18,6 @@ from timing import print_header, print_row
 from cdgmc.generators import MODELS
 
 EPOCHS = {"faults": 200, "heloc": 40, "adult": 10}
-SEEDS = range(3)
 
 
 def fit_peer(name, train, rules, epochs, seed):
@@ -59,7 +58,9 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--results", type=Path, required=True)
     parser.add_argument("--kinds", nargs="+", choices=FITS, default=list(FITS))
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
+    seeds = range(arguments.seeds)
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     threadpool_limits(1)
@@ -68,8 +69,8 @@ def main():
     for table, name, kind in pd.MultiIndex.from_product(
         [EPOCHS, ["ctgan", "tvae"], arguments.kinds]
     ):
-        keys = [f"{table} {name} {kind} {seed}" for seed in SEEDS]
-        for seed, key in zip(SEEDS, keys, strict=True):
+        keys = [f"{table} {name} {kind} {seed}" for seed in seeds]
+        for seed, key in zip(seeds, keys, strict=True):
             if key not in done:
                 done[key] = measure(arguments.data, table, name, kind, seed)
                 arguments.results.write_text(json.dumps(done))

@@ -10,7 +10,7 @@ from cdgmc.cli.table_commands import add_table_options, read_options
 from cdgmc.files import check_writable, refuse_overwriting
 from cdgmc.rules import compile_file
 
-MODEL_NAMES = ("ctgan", "tvae", "wgan", "tablegan", "goggle")
+MODEL_NAMES = ("autoregressive", "ctgan", "tvae", "wgan", "tablegan", "goggle")
 ORDER_NAMES = ("auto", "given", "random", "corr", "kde", "wasserstein", "causal")
 
 
@@ -21,7 +21,9 @@ def register(add: AddCommand) -> None:
         "-o", "--output", metavar="model.cdgm", required=True, help="the file to write"
     )
     fit.add_argument("--rules", help="the rule file")
-    fit.add_argument("--model", choices=MODEL_NAMES, default="tvae", help="default: %(default)s")
+    fit.add_argument(
+        "--model", choices=MODEL_NAMES, default=MODEL_NAMES[0], help="default: %(default)s"
+    )
     fit.add_argument(
         "--constrain",
         choices=("train", "sample", "off"),

@@ -1,5 +1,6 @@
 """Generative models for tables, and the parts to put rules into a model of your own."""
 
+from cdgmc.generators.autoregressive.model import Autoregressive
 from cdgmc.generators.base import Generator
 from cdgmc.generators.ctgan import CTGAN
 from cdgmc.generators.encoder import Encoder
@@ -11,7 +12,7 @@ from cdgmc.generators.tvae import TVAE
 from cdgmc.generators.wgan import WGAN
 
 MODELS: dict[str, type[Generator]] = {
-    model.__name__.lower(): model for model in (CTGAN, TVAE, WGAN, TableGAN, GOGGLE)
+    model.__name__.lower(): model for model in (Autoregressive, CTGAN, TVAE, WGAN, TableGAN, GOGGLE)
 }
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "MODELS",
     "TVAE",
     "WGAN",
+    "Autoregressive",
     "Constrain",
     "Encoder",
     "Epoch",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self, Unpack
+from typing import Any, ClassVar, Self, Unpack
 
 import pandas as pd
 import torch
@@ -65,8 +65,20 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     device: str = "cpu"
     progress: bool | None = None
 
+    _encoder_type: ClassVar[type[Encoder]] = Encoder
+
     @abstractmethod
     def _build(self, encoder: Encoder) -> Network: ...
+
+    def _encode_under(
+        self, encoder: Encoder, table: Values, rules: Enforcement | None
+    ) -> tuple[Encoder, Constrain | None]:
+        """The encoder to train with, and the layer to put into the training."""
+        if rules is None:
+            return encoder, None
+        plan = rules.plan()
+        layer = FusedLayer(plan, plan.order)
+        return encoder, Constrain(encoder, layer, rules.positions).to(self.device)
 
     def fit(
         self,
@@ -187,7 +199,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             model.order_, model.separator_ = content["order"], content["separator"]
             model.history_, model.encoder_ = (
                 content["history"],
-                Encoder.from_json(content["encoder"]),
+                kind._encoder_type.from_json(content["encoder"]),
             )
             with torch.device("meta"):
                 network = model._build(model.encoder_)
@@ -209,12 +221,8 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         encoder = Encoder.learn(fields, table, self.document_, self.modes, seed)
         if not encoder.width:
             raise DataError("there is nothing to learn: every column is constant or an identifier")
-        constrain = None
-        if rules and self.constrain == "train":
-            plan = rules.plan()
-            constrain = Constrain(encoder, FusedLayer(plan, plan.order), rules.positions).to(
-                self.device
-            )
+        in_training = rules if self.constrain == "train" else None
+        encoder, constrain = self._encode_under(encoder, table, in_training)
         data = Rows(*(each.to(self.device) for each in encoder.encode(table, seed)))
         random = torch.Generator(self.device).manual_seed(seed)
         with torch.device("meta"):

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from cdgmc.generators.base import Generator
 from cdgmc.generators.critic import Critic
 from cdgmc.generators.encoder import Encoder, Rows
-from cdgmc.generators.network import Network, Session, adam, descend, noise
+from cdgmc.generators.network import Network, Session, WholeRowNetwork, adam, descend, noise
 from cdgmc.generators.products import Linear
 
 
@@ -47,7 +47,7 @@ class _Residual(nn.Module):
         return self.output(hidden)  # type: ignore[no-any-return]
 
 
-class _Network(Network):
+class _Network(WholeRowNetwork):
     generator: _Residual
 
     def __init__(self, settings: CTGAN, encoder: Encoder) -> None:

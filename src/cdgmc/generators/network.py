@@ -5,12 +5,19 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cdgmc.generators.encoder import Encoder, Rows
+from cdgmc.generators.feasible import Clauses
 from cdgmc.generators.glue import Constrain
 from cdgmc.generators.products import Linear
+from cdgmc.generators.schema import Values
+
+_ROWS_A_PASS = 1024  # through a network: its activations then stay in the cache
+
+Guide = dict[int, Clauses]  # by column
 
 
 class Session(NamedTuple):
@@ -46,9 +53,16 @@ class Network(nn.Module, ABC):
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
         """Train on the rows that `batch` numbers, and return the losses."""
 
+    def end_epoch(self, session: Session) -> dict[str, float]:
+        """Further losses to report."""
+        return {}
+
+    def is_finished(self) -> bool:
+        return False
+
     @abstractmethod
-    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        """Scalars, and the logits of the one-hot groups."""
+    def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
+        """New rows, not yet corrected. Raises FloatingPointError if the weights are not finite."""
 
     def without_training_parts(self) -> "Network":
         """Drop what only training needs, which includes any index of the real rows."""
@@ -68,6 +82,36 @@ class Network(nn.Module, ABC):
                 bound = max(module.weight[0].numel(), 1) ** -0.5
                 for parameter in module.parameters():
                     nn.init.uniform_(parameter, -bound, bound, generator=random)
+
+
+class WholeRowNetwork(Network):
+    """Gives all columns at once."""
+
+    @abstractmethod
+    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        """Scalars, and the logits of the one-hot groups."""
+
+    def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
+        drawn = []
+        for start in range(0, count, _ROWS_A_PASS):
+            scalars, logits = self.generate(min(_ROWS_A_PASS, count - start), random)
+            if not (scalars.sum() + logits.sum()).isfinite():
+                raise FloatingPointError
+            drawn.append(encoder.draw(scalars, logits, random))
+        return encoder.values(Rows(*map(torch.cat, zip(*drawn, strict=True))))
+
+
+class ColumnwiseNetwork(Network):
+    """Gives one column after another, and so can be steered into a condition."""
+
+    @abstractmethod
+    def column_order(self) -> list[int]: ...
+
+    @abstractmethod
+    def draw_guided(
+        self, encoder: Encoder, count: int, random: torch.Generator, guide: Guide
+    ) -> tuple[Values, np.ndarray]:
+        """Rows drawn inside the guide's clauses, and the log of each row's importance weight."""
 
 
 def noise(count: int, width: int, random: torch.Generator) -> Tensor:

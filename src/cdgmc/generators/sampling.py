@@ -7,18 +7,20 @@ import numpy as np
 import torch
 
 from cdgmc.errors import CdgmcError, CdgmcWarning
-from cdgmc.generators.encoder import Encoder, Rows
+from cdgmc.generators.encoder import Encoder
 from cdgmc.generators.enforcement import Enforcement, combine
+from cdgmc.generators.feasible import clauses_by_column
 from cdgmc.generators.fields import PRESENT
-from cdgmc.generators.network import Network
+from cdgmc.generators.network import ColumnwiseNetwork, Guide, Network
 from cdgmc.generators.schema import Values
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.jobs import repairer_for
 
 ROWS_A_PART = 2**15
-_ROWS_A_PASS = 1024  # through the network: its activations then stay in the cache
 _TRIAL_ROWS = 10_000
-_RAREST_SHARE = 0.01  # a condition that fewer rows meet is reached by moving rows
+_RAREST_SHARE = 0.01  # a condition that fewer rows meet is reached by steering or moving rows
+_THINNEST_SHARE = 0.001
+_EFFECTIVE_ROWS_A_PICK = 4  # picks are without replacement, which is fair only if they are few
 _CANDIDATES = 20  # drawn for each row that is to be moved
 _MOST_FRUITLESS_DRAWS = 20
 
@@ -35,19 +37,38 @@ class Sampler:
     ) -> None:
         self._network, self.encoder, self._seed = network, encoder, seed
         self._rules = self._enforcing(documents, order) if documents else None
-        self._where, self._moving, self._share = None, None, 1.0
+        self._where: Enforcement | None = None
+        self._moving: Enforcement | None = None  # the rules and the condition together
+        self._guide: Guide | None = None
+        self._share = 1.0  # of the drawn rows that are kept
         if where:
-            moving = self._enforcing([*documents, where], order)  # refuses a contradiction
-            self._where = Enforcement(combine([where], ()), encoder.fields)
-            trial = self._valid(_TRIAL_ROWS, self._random(-1))
-            self._share = len(self._where.true_in(trial)) / _TRIAL_ROWS
-            if self._share < _RAREST_SHARE:
-                self._moving, self._share = moving, 1 / _CANDIDATES
-                message = (
-                    f"under {_RAREST_SHARE:.0%} of the model's rows meet the condition, so the "
-                    "nearest rows are moved to meet it; their other columns may not fit it well"
-                )
-                warnings.warn(message, CdgmcWarning, stacklevel=4)
+            self._prepare_for(where, [*documents, where], order)
+
+    def _prepare_for(self, where: Document, every: list[Document], order: Sequence[str]) -> None:
+        """Discard rows that miss the condition, or if too few meet it, steer or move rows."""
+        moving = self._enforcing(every, order)  # refuses a contradiction
+        self._where = Enforcement(combine([where], ()), self.encoder.fields)
+        self._share = self._rows(_TRIAL_ROWS, self._random(-1)).rows / _TRIAL_ROWS
+        if self._share >= _RAREST_SHARE:
+            return
+        self._moving, self._share = moving, 1 / _CANDIDATES
+        if not isinstance(self._network, ColumnwiseNetwork):
+            message = (
+                f"under {_RAREST_SHARE:.0%} of the model's rows meet the condition, so the "
+                "nearest rows are moved to meet it; their other columns may not fit it well"
+            )
+            warnings.warn(message, CdgmcWarning, stacklevel=5)
+            return
+        drawn = self._network.column_order()
+        in_turn = sorted(moving.positions, key=lambda name: drawn.index(moving.positions[name]))
+        guided = Enforcement(combine(every, in_turn), self.encoder.fields)
+        self._guide = clauses_by_column(guided.plan(), guided.positions, self.encoder.codes)
+        self._share = self._rows(_TRIAL_ROWS, self._random(-1)).rows / _TRIAL_ROWS
+        if self._share < _THINNEST_SHARE:
+            raise CdgmcError(
+                "the model has too little support for the condition to sample it faithfully: "
+                "rows like that were rare or absent in training; widen the condition"
+            )
 
     def parts(self, count: int) -> Iterator[tuple[Values, int]]:
         """Each part with the number of its first row. There is at least one."""
@@ -57,10 +78,10 @@ class Sampler:
     def part(self, first: int, total: int) -> Values:
         random, wanted = self._random(first // ROWS_A_PART), min(ROWS_A_PART, total - first)
         found: list[Values] = []
-        fruitless = 0
+        fruitless, least = 0, _TRIAL_ROWS if self._guide else 100 * bool(self._where)
         while wanted or not found:
-            count = min(max(round(wanted / self._share), 100 * bool(self._where), 1), ROWS_A_PART)
-            rows = self._meeting(self._valid(count, random))
+            count = min(max(round(wanted / self._share), least, 1), ROWS_A_PART)
+            rows = self._rows(count, random)
             found.append(rows.take(slice(wanted)))
             wanted -= found[-1].rows
             fruitless = 0 if rows.rows else fruitless + 1
@@ -69,7 +90,7 @@ class Sampler:
                     "the model gives no row that can be made to meet the rules and the condition; "
                     "a column that the condition reads may always be missing"
                 )
-        return found[0] if len(found) == 1 else Values(*map(np.hstack, zip(*found, strict=True)))
+        return Values.joined(found)
 
     def _enforcing(self, documents: Sequence[Document], order: Sequence[str]) -> Enforcement:
         rules = Enforcement(combine(documents, order), self.encoder.fields)
@@ -81,28 +102,41 @@ class Sampler:
         device = next(self._network.generator.parameters()).device
         return torch.Generator(device).manual_seed(int(seed))
 
-    def _valid(self, count: int, random: torch.Generator) -> Values:
-        """Rows that obey the rules. The rare one that cannot be corrected is left out."""
-        drawn = []
-        with torch.no_grad():
-            for start in range(0, count, _ROWS_A_PASS):
-                scalars, logits = self._network.generate(min(_ROWS_A_PASS, count - start), random)
-                if not (scalars.sum() + logits.sum()).isfinite():
-                    raise CdgmcError("the model gives NaN or infinity, so its training diverged")
-                drawn.append(self.encoder.draw(scalars, logits, random))
-        table = self.encoder.values(Rows(*map(torch.cat, zip(*drawn, strict=True))))
-        lost = self._rules.repair(table) if self._rules else ()
-        return table.take(np.setdiff1d(np.arange(count), lost)) if len(lost) else table
-
-    def _meeting(self, table: Values) -> Values:
+    @torch.no_grad()
+    def _rows(self, count: int, random: torch.Generator) -> Values:
+        """Of `count` drawn rows, those that are kept. They obey the rules and the condition."""
+        weights = None
+        try:
+            if self._guide and isinstance(self._network, ColumnwiseNetwork):
+                table, weights = self._network.draw_guided(self.encoder, count, random, self._guide)
+            else:
+                table = self._network.draw(self.encoder, count, random)
+        except FloatingPointError:
+            raise CdgmcError("the model gives NaN or infinity, so its training diverged") from None
+        kept = np.ones(count, bool)
+        if self._rules:
+            kept[self._rules.repair(table)] = False
+        before = table.values.copy() if self._moving else table.values
+        if self._moving:
+            kept[self._moving.repair(table)] = False
         if not self._where:
-            return table
-        if not self._moving:
-            return table.take(self._where.true_in(table))
-        before = table.values.copy()
-        lost = self._moving.repair(table)
-        usable = np.setdiff1d(self._where.true_in(table), lost)
-        ranges = np.array([[code.high - code.low or 1.0] for code in self.encoder.codes])
-        distances = (np.abs(table.values - before) / ranges * (table.states == PRESENT)).sum(0)
-        nearest = usable[np.argsort(distances[usable], kind="stable")]
-        return table.take(np.sort(nearest[: -(-table.rows // _CANDIDATES)]))
+            return table if kept.all() else table.take(kept)
+        rows = self._where.true_in(table)
+        rows = rows[kept[rows]]
+        if weights is not None:
+            rows = rows[_resample(weights[rows], random)]
+        elif self._moving:
+            ranges = np.array([[code.high - code.low or 1.0] for code in self.encoder.codes])
+            distances = (np.abs(table.values - before) / ranges * (table.states == PRESENT)).sum(0)
+            rows = rows[np.argsort(distances[rows], kind="stable")[: -(-count // _CANDIDATES)]]
+        return table.take(np.sort(rows))
+
+
+def _resample(log_weights: np.ndarray, random: torch.Generator) -> np.ndarray:
+    """Distinct positions, each picked with a chance in proportion to its weight."""
+    if not np.isfinite(log_weights).any():
+        return np.empty(0, np.intp)
+    weights = np.exp(log_weights - log_weights.max())
+    count = weights.sum() ** 2 / np.square(weights).sum() / _EFFECTIVE_ROWS_A_PICK
+    uniform = torch.rand(len(weights), generator=random, device=random.device).cpu().numpy()
+    return np.flatnonzero(uniform < weights / weights.sum() * count)

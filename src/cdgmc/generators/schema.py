@@ -47,6 +47,10 @@ class Values(NamedTuple):
     def take(self, rows: Any) -> "Values":
         return Values(self.values[:, rows], self.states[:, rows])
 
+    @staticmethod
+    def joined(parts: Sequence["Values"]) -> "Values":
+        return parts[0] if len(parts) == 1 else Values(*map(np.hstack, zip(*parts, strict=True)))
+
     @property
     def rows(self) -> int:
         return int(self.values.shape[1])

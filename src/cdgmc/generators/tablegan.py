@@ -10,7 +10,7 @@ from torch.nn.functional import l1_loss, pad, softplus
 from cdgmc.errors import DataError
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoder import Encoder
-from cdgmc.generators.network import Network, Session, adam, descend, noise
+from cdgmc.generators.network import Network, Session, WholeRowNetwork, adam, descend, noise
 from cdgmc.grammar.source import with_suggestion
 
 _MEMORY = 0.99  # of the running feature statistics
@@ -52,7 +52,7 @@ class _Reader(nn.Module):
         return self.output(features), features
 
 
-class _Network(Network):
+class _Network(WholeRowNetwork):
     statistics: Tensor
 
     def __init__(self, settings: TableGAN, encoder: Encoder) -> None:

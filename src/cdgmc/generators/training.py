@@ -86,7 +86,7 @@ def train(
     with tqdm(
         total=epochs * steps, initial=len(history) * steps, unit="step", disable=hidden
     ) as bar:
-        while len(history) < epochs:
+        while len(history) < epochs and not network.is_finished():
             network.train()
             totals: dict[str, float] = defaultdict(float)
             shuffled = torch.randperm(rows, generator=session.random, device=session.random.device)
@@ -94,11 +94,14 @@ def train(
                 for name, loss in _step(network, session, batch, len(history) + 1).items():
                     totals[name] += loss / steps
                 bar.update()
-            history.append(dict(totals))
             network.eval()
+            totals |= network.end_epoch(session)
+            if not all(map(math.isfinite, totals.values())):
+                raise diverged(len(history) + 1)
+            history.append(dict(totals))
             bar.set_postfix({"epoch": len(history), **totals}, refresh=False)
             is_due = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
-            if checkpoint and (is_due or len(history) == epochs):
+            if checkpoint and (is_due or len(history) == epochs or network.is_finished()):
                 checkpoint.write(network, session, history=history)
                 saved_at = time.monotonic()
             if after_epoch(len(history), history[-1]) is False:

@@ -6,7 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from cdgmc.generators.encoder import Encoder, Rows
-from cdgmc.generators.network import Network, Session, adam, descend, noise, perceptron
+from cdgmc.generators.network import (
+    Session,
+    WholeRowNetwork,
+    adam,
+    descend,
+    noise,
+    perceptron,
+)
 
 _DEVIATIONS = 0.01, 1.0  # the range of a scalar's learned standard deviation
 
@@ -20,7 +27,7 @@ class _Likelihood(nn.Module):
         self.register_buffer("log_shares", torch.empty(positions))
 
 
-class Variational(Network):
+class Variational(WholeRowNetwork):
     generator: _Likelihood
 
     def __init__(

@@ -8,7 +8,15 @@ from torch import Tensor, nn
 from cdgmc.generators.base import Generator
 from cdgmc.generators.critic import Critic
 from cdgmc.generators.encoder import Encoder
-from cdgmc.generators.network import Network, Session, adam, descend, noise, perceptron
+from cdgmc.generators.network import (
+    Network,
+    Session,
+    WholeRowNetwork,
+    adam,
+    descend,
+    noise,
+    perceptron,
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -24,7 +32,7 @@ class WGAN(Generator):
         return _Network(self, encoder)
 
 
-class _Network(Network):
+class _Network(WholeRowNetwork):
     def __init__(self, settings: WGAN, encoder: Encoder) -> None:
         super().__init__()
         self._latent, self._rate = settings.latent, settings.learning_rate

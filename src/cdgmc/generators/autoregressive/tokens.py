@@ -1,0 +1,198 @@
+"""A column as one choice among tokens: bins of its values, its bounds, and ways to be missing."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS, ROWS_A_BIN, Marginal
+from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
+from cdgmc.generators.fields import PRESENT, Field
+
+_MOST_BINS = 64
+_WORTH_AN_ANCHOR = 0.05  # nats a row
+_POINT = 1e-9  # of a real column's range: how wide a single value counts in a condition
+
+
+@dataclass
+class Tokens:
+    """The tokens are the bins, then one for each of `sides`, then one for each of `gaps`."""
+
+    column: int
+    clauses: Clauses
+    on_grid: bool
+    is_label: bool
+    anchor: int  # 1 or -1 if the bins hold the distance from the lower or upper bound, else 0
+    sides: list[int]  # the bounds, as 1 and -1, that rows lie on
+    gaps: list[int]  # the states other than PRESENT that occur
+    shares: list[float]  # of the tokens
+    binned: Marginal
+    plain: Marginal  # of the values themselves
+
+    @classmethod
+    def learn(
+        cls, column: int, field: Field, steps: np.ndarray, states: np.ndarray, clauses: Clauses
+    ) -> "Tokens":
+        present, on_grid = states == PRESENT, bool(field.column.format.scale)
+        is_label = field.is_category or field.identifier is not None
+        low, high, _ = feasible(clauses, column, steps, on_grid)
+        low, high = low[present], high[present]
+        values = steps[column, present]
+        bins = int(np.clip(len(values) // ROWS_A_BIN, 8, _MOST_BINS))
+        plain = Marginal.learn(values, float(on_grid), bins, is_label)
+        bounds = {1: low, -1: high}
+        varying = [s for s, b in bounds.items() if not is_label and len(b) and (b != b[0]).any()]
+        tokens = cls(column, clauses, on_grid, is_label, 0, [], [], [], plain, plain)
+
+        def cost(anchor: int) -> float:
+            tokens.anchor = anchor
+            coded = tokens._coded(values, Feasible(low, high, []))
+            marginal = Marginal.learn(coded, float(on_grid), bins, False) if anchor else plain
+            start, end = tokens._span(marginal, low, high, Feasible(low, high, []))
+            finest = float(on_grid) or 1e-6 * float(np.ptp(values)) or 1.0
+            surprise = marginal.surprise(coded, finest) + np.log((end - start).clip(min=1e-4))
+            return float(surprise.mean()) + _WORTH_AN_ANCHOR * bool(anchor)
+
+        if anchors := [side for side in varying if np.isfinite(bounds[side]).all()]:
+            tokens.anchor = min([0, *anchors], key=cost)
+        inner = np.ones(len(values), bool)
+        for side in (side for side in varying if side != tokens.anchor):
+            if (on_it := inner & _is_at(values, bounds[side])).sum() >= FEWEST_ROWS:
+                tokens.sides.append(side)
+                inner &= ~on_it
+        if tokens.anchor or tokens.sides:
+            coded = tokens._coded(values, Feasible(low, high, []))[inner]
+            tokens.binned = Marginal.learn(coded, float(on_grid), bins, False)
+        tokens.gaps = [state for state in np.unique(states).tolist() if state != PRESENT]
+        chosen = tokens.encode(steps, states, tokens.feasible(steps))[0]
+        tokens.shares = (np.bincount(chosen, minlength=tokens.count) / len(chosen)).tolist()
+        return tokens
+
+    @property
+    def bins(self) -> int:
+        return len(self.binned.cuts) - 1
+
+    @property
+    def count(self) -> int:
+        return self.bins + len(self.sides) + len(self.gaps)
+
+    @property
+    def span_width(self) -> int:
+        """How many numbers `spans` gives a row; 0 for a column that no rule limits."""
+        own = (
+            [w > 0 for a in c["atoms"] for at, w in a[0] if at == self.column] for c in self.clauses
+        )
+        holes = sum(len(set(signs)) == 2 for signs in own)
+        return 2 + 2 * holes + len(self.sides) if self.clauses else 0
+
+    def feasible(self, steps: np.ndarray, clauses: Clauses | None = None) -> Feasible:
+        return feasible(
+            self.clauses if clauses is None else clauses, self.column, steps, self.on_grid
+        )
+
+    def encode(
+        self, steps: np.ndarray, states: np.ndarray, allowed: Feasible
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's token, and the normal scores of its value and of what is binned."""
+        present = states == PRESENT
+        values = np.where(present, steps[self.column], 0.0)
+        ranks = self.binned.rank(self._coded(values, allowed))
+        chosen = self.binned.bin_of(ranks)
+        for number, side in reversed(list(enumerate(self.sides, self.bins))):
+            chosen[_is_at(values, allowed.low if side > 0 else allowed.high)] = number
+        for number, state in enumerate(self.gaps, self.bins + len(self.sides)):
+            chosen[states == state] = number
+        own = ranks if self.binned is self.plain else self.plain.rank(values)
+        return chosen, np.where(present, ndtri(np.clip([own, ranks], 5e-4, 1 - 5e-4)), 0)
+
+    def spans(self, allowed: Feasible, base: Feasible, widen: bool = False) -> np.ndarray:
+        """(rows, 2 + 2 * holes + sides): the allowed ranks, the holes' ranks, the open sides.
+
+        `base` is what the model's own rules allow. `allowed` may be less, under a condition.
+        """
+        reach = (
+            0.0
+            if self.on_grid or not widen
+            else _POINT * (self.plain.ends[-1] - self.plain.starts[0])
+        )
+        low, high = allowed.low - reach, allowed.high + reach
+        edges = {1: base.low, -1: base.high}
+        inner = {1: low, -1: high}
+        for side in self.sides if self.on_grid else ():  # that value has its own token
+            inner[side] = side * np.maximum(side * inner[side], side * edges[side] + 1)
+        parts = list(self._span(self.binned, inner[1], inner[-1], base))
+        for bottom, top in allowed.holes:
+            inside = float(self.on_grid) or np.spacing(np.abs(np.nan_to_num([bottom, top])).max(0))
+            parts += self._span(self.binned, bottom + inside, top - inside, base)
+        widened = allowed._replace(low=low, high=high)
+        for side in self.sides:
+            is_first = side == self.sides[0]
+            parts.append(widened.contains(edges[side]) & (is_first | (base.low != base.high)))
+        return np.stack(parts, 1)
+
+    def decode(
+        self,
+        chosen: np.ndarray,
+        spans: np.ndarray,
+        allowed: Feasible,
+        base: Feasible,
+        random: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Values and states for these tokens."""
+        cuts, at = self.binned.cuts, chosen.clip(max=self.bins - 1)
+        start = np.maximum(cuts[at], spans[:, 0])
+        end = np.maximum(start, np.minimum(cuts[at + 1], spans[:, 1]))
+        values, again = np.zeros(len(chosen)), np.ones(len(chosen), bool)
+        for _ in range(8 if allowed.holes else 1):
+            coded = self.binned.value_at(start + (end - start) * random.random(len(chosen)))
+            coded = np.rint(coded) if self.on_grid else coded
+            drawn = self._origin(base) + (self.anchor or 1) * coded
+            values = np.where(
+                again, np.minimum(np.maximum(drawn, allowed.low), allowed.high), values
+            )
+            if not (again := ~allowed.contains(values)).any():
+                break
+        for number, side in enumerate(self.sides, self.bins):
+            values = np.where(chosen == number, base.low if side > 0 else base.high, values)
+        states = np.take([PRESENT] * (self.bins + len(self.sides)) + self.gaps, chosen)
+        return np.where(
+            states == PRESENT, np.nan_to_num(values, posinf=0, neginf=0), np.nan
+        ), states
+
+    def _origin(self, base: Feasible) -> np.ndarray | float:
+        if not self.anchor:
+            return 0.0
+        bound = base.low if self.anchor > 0 else base.high
+        return np.where(np.isfinite(bound), bound, self.plain.value_at(np.array([0.5])).round())
+
+    def _coded(self, values: np.ndarray, base: Feasible) -> np.ndarray:
+        if not self.anchor:
+            return values
+        origin = self._origin(base)
+        return np.where(_is_at(values, origin), 0.0, self.anchor * (values - origin))
+
+    def _span(
+        self, marginal: Marginal, low: np.ndarray, high: np.ndarray, base: Feasible
+    ) -> tuple[np.ndarray, np.ndarray]:
+        first, last = (self._coded(each, base) for each in (low, high)[:: self.anchor or 1])
+        start = marginal.below(first - self.on_grid / 2)
+        return start, np.maximum(start, marginal.up_to(last + self.on_grid / 2))
+
+    def to_json(self) -> dict[str, Any]:
+        plain = None if self.plain is self.binned else self.plain.to_json()
+        return vars(self) | {"binned": self.binned.to_json(), "plain": plain}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Tokens":
+        binned = Marginal(*saved["binned"])
+        plain = Marginal(*saved["plain"]) if saved["plain"] else binned
+        arguments: dict[str, Any] = saved | {"binned": binned, "plain": plain}
+        return cls(**arguments)
+
+
+def _is_at(values: np.ndarray, bound: np.ndarray | float) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(
+            np.abs(values - bound) < np.minimum(4 * ROUNDING * np.abs(values), 0.1) + 1e-29
+        )

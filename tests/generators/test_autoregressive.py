@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import cdgmc
+from cdgmc.generators import Autoregressive
+
+RULES = 'order status, low\nhigh >= low\nlow not in {20, 21}\nif status == "closed" then high <= 40'
+
+
+@pytest.fixture(scope="module")
+def real():
+    random = np.random.default_rng(0)
+    closed = random.random(3000) < 0.3
+    low = random.choice([n for n in range(35) if n not in (20, 21)], 3000)
+    high = low + np.where(random.random(3000) < 0.2, 0, random.integers(1, 30, 3000))
+    size = random.normal(size=3000)
+    return pd.DataFrame(
+        {
+            "status": np.where(closed, "closed", "open"),
+            "low": low,
+            "high": np.where(closed, np.minimum(high, 40), high),
+            "fee": np.where(closed, random.integers(100, 999, 3000) / 100, np.nan),
+            "size": size,
+            "weight": (size + random.normal(0, 0.5, 3000)).round(3),
+            "inches": random.integers(0, 150, 3000) * 2.54,
+            "town": ["lone", *random.choice(["north", "south"], 2999)],
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def model(real):
+    return Autoregressive(rules=RULES, random_state=0).fit(real)
+
+
+def test_it_stops_by_itself(model):
+    assert len(model.history_) < model.epochs
+
+
+def test_the_share_on_a_boundary_is_the_real_one(real, model):
+    fake = model.sample(5000, random_state=0)
+    for on_it in (
+        lambda t: t["high"] == t["low"],
+        lambda t: t["high"] == 40,
+        lambda t: t["low"] == 19,
+    ):
+        assert on_it(fake).mean() == pytest.approx(on_it(real).mean(), abs=0.025)
+
+
+def test_a_missing_cell_keeps_its_link(model):
+    fake = model.sample(2000, random_state=0)
+    assert (fake["fee"].isna() == (fake["status"] == "open")).mean() > 0.99
+
+
+def test_frequent_values_return_and_single_ones_do_not(real, model):
+    fake = model.sample(20_000, random_state=0)
+    assert fake["inches"].isin(real["inches"]).mean() > 0.99
+    assert not fake["size"].isin(real["size"]).any()
+    assert "lone" not in set(fake["town"])
+
+
+def test_a_rare_condition_on_a_late_column_moves_the_earlier_ones(model):
+    fake = model.sample(500, where="weight == 1.5", random_state=0)
+    assert (fake["weight"] == 1.5).all()
+    assert fake["size"].is_unique
+    # For these two normal columns, size given weight 1.5 has mean 1.2 and deviation 0.45.
+    assert fake["size"].mean() == pytest.approx(1.2, abs=0.15)
+    assert fake["size"].std() == pytest.approx(0.45, abs=0.12)
+
+
+def test_a_condition_without_support_is_an_error(model):
+    with pytest.raises(cdgmc.CdgmcError, match="too little support"):
+        model.sample(5, where="weight >= 50")
