@@ -11,11 +11,12 @@ import pyarrow as pa
 import pytest
 import safetensors.torch
 from pandas.testing import assert_frame_equal
+from sklearn.mixture import BayesianGaussianMixture
 
 import cdgmc
 from cdgmc.cli import model_commands
 from cdgmc.cli.main import main
-from cdgmc.generators import MODELS, TVAE, orders, sampling
+from cdgmc.generators import MODELS, TVAE, Encoder, orders, sampling
 from tests.generators.tables import RULES, accounts
 
 
@@ -113,6 +114,15 @@ def test_the_training_file_is_not_overwritten(tmp_path):
     accounts(50).to_csv(path := tmp_path / "real.csv", index=False)
     with pytest.raises(cdgmc.CdgmcError, match="would overwrite"):
         fit(path).sample_to(path, 2)
+
+
+def test_mixtures_are_fitted_on_a_bounded_sample(monkeypatch):
+    sizes, original = [], BayesianGaussianMixture.fit
+    monkeypatch.setattr(
+        BayesianGaussianMixture, "fit", lambda *a: sizes.append(len(a[1])) or original(*a)
+    )
+    Encoder.fit(pd.DataFrame({"x": np.random.default_rng(0).normal(size=500_000)}), modes=10)
+    assert sizes == [2000]
 
 
 def test_a_type_can_be_overridden():

@@ -3,11 +3,10 @@
 import hashlib
 import json
 import os
-import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self, Unpack
 
@@ -21,7 +20,6 @@ from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import (
-    INVALID_ROW_CHOICES,
     Enforcement,
     combine,
     parse,
@@ -30,18 +28,17 @@ from cdgmc.generators.enforcement import (
 from cdgmc.generators.fields import Field
 from cdgmc.generators.glue import Constrain
 from cdgmc.generators.network import Network, Session
-from cdgmc.generators.orders import ORDERS, Order, choose_order
+from cdgmc.generators.orders import Order, choose_order
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
 from cdgmc.generators.schema import Values, read_table
+from cdgmc.generators.settings import document_of, seed_of, validate
 from cdgmc.generators.storage import reading_file, write_file
 from cdgmc.generators.training import Checkpoint, Epoch, train
 from cdgmc.grammar.document import Document
-from cdgmc.rules import ReadOptions, Rules, compile, frame_table, table_options
+from cdgmc.rules import ReadOptions, Rules, frame_table, table_options
 from cdgmc.runtime.layer import FusedLayer
 from cdgmc.runtime.table_files import kind_of, open_table, reading_errors
 from cdgmc.runtime.tables.writing import write_table
-
-_CHOICES = {"constrain": ("train", "sample", "off"), "invalid_rows": (None, *INVALID_ROW_CHOICES)}
 
 
 class NotFitted(CdgmcError, NotFittedError):  # type: ignore[misc]
@@ -90,12 +87,12 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         **options: Unpack[ReadOptions],
     ) -> Self:
         """Learn a frame or a file. A `checkpoint` file is written as it goes, and resumed."""
-        self._validate()
+        validate(self)
         if callback is not None and not callable(callback):
             raise CdgmcError("`callback` is a function that takes an Epoch")
         self.__dict__.pop("network_", None)
         self.sources_ = [Path(data).resolve()] if isinstance(data, str | os.PathLike) else []
-        document = _document(self.rules) or parse("")
+        document = document_of(self.rules) or parse("")
         if isinstance(data, str | os.PathLike):
             source = open_table(document, data, table_options(options))
             with reading_errors(data):
@@ -108,7 +105,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             self.separator_ = ","
         state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
         saved = state.saved if state else {}
-        seed = saved.setdefault("seed", _seed(self.random_state))
+        seed = saved.setdefault("seed", seed_of(self.random_state))
         self.document_, self.order_ = document, trusted_first(document)
         rules = None
         if self.constrain != "off" and document.statements:
@@ -193,7 +190,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
                 k: tuple(v) if k == "hidden" else v for k, v in content["settings"].items()
             }
             model = kind(**settings, rules=content["rules"], device=device)
-            model._validate()
+            validate(model)
             model.sources_ = []
             model.document_ = parse(content["rules"] or "", "<the model's rules>")
             model.order_, model.separator_ = content["order"], content["separator"]
@@ -264,11 +261,11 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         if not isinstance(n, Integral) or n < 0:
             raise CdgmcError(f"the number of rows must be a whole number of at least 0, not {n!r}")
         own = [self.document_] if self.constrain != "off" and self.document_.statements else []
-        more = [each] if (each := _document(rules)) else []
+        more = [each] if (each := document_of(rules)) else []
         order = [*self.order_, *(name for each in more for name in trusted_first(each))]
         condition = None if where is None else parse(where, "<where>")
         return Sampler(
-            self.network_, self.encoder_, own + more, order, condition, _seed(random_state)
+            self.network_, self.encoder_, own + more, order, condition, seed_of(random_state)
         )
 
     def _require_fit(self) -> None:
@@ -293,46 +290,6 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         for array in table:
             digest.update(array.tobytes())
         return digest.hexdigest()
-
-    def _validate(self) -> None:
-        problems = []
-        for name, value in self.get_params(False).items():
-            default = getattr(type(self), name)
-            choices = ORDERS if name == "order" and isinstance(value, str) else _CHOICES.get(name)
-            if choices and value not in choices:
-                problems.append(f"{name} must be one of {', '.join(map(str, choices))}")
-            elif type(default) is tuple and not isinstance(value, tuple | list):
-                problems.append(f"{name} is the layers' widths, such as {default}")
-            elif type(default) in (int, tuple):
-                sizes = value if type(default) is tuple else [value]
-
-                least = 2 if name == "batch_size" else 1
-                if not sizes or not all(isinstance(n, Integral) and int(n) >= least for n in sizes):
-                    problems.append(f"{name} must be whole and at least {least}")
-            elif type(default) is float and not (isinstance(value, Real) and float(value) >= 0):
-                problems.append(f"{name} must be a number of at least 0")
-        try:
-            torch.empty(0, device=self.device)
-        except (RuntimeError, AssertionError):
-            problems.append(f"the device {self.device!r} is not available")
-        if problems:
-            raise CdgmcError("; ".join(problems))
-
-
-def _document(rules: Rules | str | None) -> Document | None:
-    if isinstance(rules, str):
-        return compile(rules).document
-    if rules is not None and not isinstance(rules, Rules):
-        raise CdgmcError("`rules` is rule text, or the result of cdgmc.compile or compile_file")
-    return rules.document if rules else None
-
-
-def _seed(random_state: int | None) -> int:
-    if random_state is None:
-        return secrets.randbits(63)
-    if not isinstance(random_state, Integral) or not 0 <= random_state < 2**63:
-        raise CdgmcError(f"a seed is a whole number from 0 to 2^63 - 1, not {random_state!r}")
-    return int(random_state)
 
 
 def _part_frame(sampler: Sampler, first: int, total: int) -> pd.DataFrame:

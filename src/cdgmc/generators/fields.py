@@ -15,8 +15,7 @@ import pyarrow.compute as pc
 from cdgmc.compiler.atoms import plain
 from cdgmc.compiler.portable.formats import Format
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
-from cdgmc.errors import DataError
-from cdgmc.runtime.columns.base import Column, Reading, is_text
+from cdgmc.runtime.columns.base import Column, Reading, is_text, stored_as
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.tables.objects import like
 
@@ -124,13 +123,7 @@ class Field:
             cells = pc.binary_join_element_wise(self.identifier, digits, "")
         else:
             cells = pa.array(numbers + int(self.identifier or 0))
-        try:
-            return cells.cast(self.template.type)
-        except pa.ArrowInvalid:
-            raise DataError(
-                f"column {self.name!r} is stored as {self.template.type}, which cannot hold that "
-                "many fresh identifiers; widen it before fitting"
-            ) from None
+        return stored_as(cells, self.template.type, self.name, "widen it before fitting")
 
     def to_json(self) -> dict[str, Any]:
         reading, own, storage, _ = self.column

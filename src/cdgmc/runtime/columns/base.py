@@ -121,6 +121,14 @@ def plain_array(array: pa.Array) -> pa.Array:
     return array.cast(pa.string()) if array.type == pa.string_view() else array
 
 
+def stored_as(cells: pa.Array, kind: pa.DataType, name: object, advice: str) -> pa.Array:
+    try:
+        return cells.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        message = f"column {name!r} is stored as {kind}, which cannot hold its new values"
+        raise DataError(f"{message}; {advice}") from None
+
+
 def is_text(array: pa.Array) -> bool:
     return bool(array.type in (pa.string(), pa.large_string(), pa.string_view()))
 

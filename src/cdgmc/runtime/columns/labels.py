@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 
 from cdgmc.compiler.portable.plan import Exact
 from cdgmc.compiler.wording import spell_number
-from cdgmc.errors import DataError
-from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, mask
+from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, mask, stored_as
 
 
 class Labels(Cells):
@@ -43,10 +42,5 @@ class Labels(Cells):
         return int(self._codes[row])
 
     def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
-        try:
-            return pa.array(column.type.labels).take(values).cast(self.array.type)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            raise DataError(
-                f"column {self.reading.name!r} is stored as {self.array.type}, which cannot hold "
-                "its labels; convert it to text"
-            ) from None
+        labels = pa.array(column.type.labels).take(values)
+        return stored_as(labels, self.array.type, self.reading.name, "convert it to text")

@@ -23,6 +23,7 @@ from cdgmc.runtime.columns.base import (
     first_failure,
     is_text,
     mask,
+    stored_as,
     without_gaps,
 )
 
@@ -89,13 +90,8 @@ class Numbers(Cells):
         numbers = values / scale if scale > 1 else values
         if pa.types.is_floating(self.array.type):
             return pa.array(numbers.astype(self.array.type.to_pandas_dtype()))
-        try:
-            return pa.array(numbers).cast(self.array.type)
-        except pa.ArrowInvalid:
-            raise DataError(
-                f"column {self.reading.name!r} is stored as {self.array.type}, which cannot hold "
-                "its corrected values; convert it to float, or declare it `integer`"
-            ) from None
+        advice = "convert it to float, or declare it `integer`"
+        return stored_as(pa.array(numbers), self.array.type, self.reading.name, advice)
 
 
 class WrittenNumbers(Numbers):
@@ -171,13 +167,8 @@ class WrittenNumbers(Numbers):
             text = pa.array(values).cast(pa.string())
         if is_text(self.array) and self.reading.decimal == ",":
             text = pc.replace_substring(text, ".", ",")
-        try:
-            return text.cast(self.array.type)
-        except pa.ArrowInvalid:
-            raise DataError(
-                f"column {self.reading.name!r} is stored as {self.array.type}, which cannot hold "
-                "its corrected values; widen it, or declare its `decimal` places"
-            ) from None
+        advice = "widen it, or declare its `decimal` places"
+        return stored_as(text, self.array.type, self.reading.name, advice)
 
 
 class WrittenBooleans(Numbers):
