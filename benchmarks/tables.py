@@ -1,13 +1,17 @@
 """Time `cdgmc repair` on large files, beside pyarrow merely reading and writing them."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
-from timing import command, print_header, print_row
+from timing import command, print_header, print_row, seconds
+
+import cdgmc
 
 PART = 250_000
 RULES = """\
@@ -60,35 +64,52 @@ def write(path, make_rows, rows):
             writer.write_table(pa.table(make_rows(random)))
 
 
-def main():
+def small_and_in_memory(folder):
+    """It runs first, so the kernels are compiled and cached before any file is timed."""
+    rules, frame = cdgmc.compile(RULES), pa.table(business_rows(np.random.default_rng(0)))
+    frame = frame.to_pandas(date_as_object=False)
+    print_header("DataFrame rows", "check, ms", "repair, ms")
+    for rows in (frame[:1000], pd.concat([frame] * 4)):
+        times = (seconds(partial(call, rows)) for call in (rules.check, rules.repair))
+        print_row(f"{len(rows):,}", *(f"{1e3 * each:.1f}" for each in times))
+    (path := Path(folder, "rules.cdg")).write_text(RULES)
+    frame[:1000].to_csv(small := Path(folder, "small.csv"), index=False)
+    print_header("command on 1,000 rows, second run", "seconds")
+    for name, *more in (["check"], ["repair", "-o", Path(folder, "out.csv")]):
+        runs = [command("-m", "cdgmc", name, path, small, *more)[0] for _ in range(2)]
+        print_row(name, f"{runs[1]:.2f}")
+
+
+def main(folder):
     chain = [f"x{n} <= x{n + 1}\n0 <= x{n} <= 900" for n in range(29)]
     order = "order " + ", ".join(f"x{n * 7 % 30}" for n in range(30))
     cases = [
-        ("20 columns", business_rows, RULES, (PART, 1_000_000, 10_000_000)),
+        ("20 columns", business_rows, RULES, (1_000_000, 10_000_000)),
         ("chain of 30, 20% missing", gappy_rows, "\n".join(chain), (1_000_000,)),
         ("the same, in a shuffled `order`", gappy_rows, "\n".join([*chain, order]), (1_000_000,)),
     ]
     print_header(
         "table", "format", "rows", "copy, s", "repair, s", "ratio", "repair, MB", "check, s"
     )
-    with tempfile.TemporaryDirectory() as folder:
-        rules = Path(folder, "rules.cdg")
-        for name, make_rows, text, sizes in cases:
-            rules.write_text(text)
-            for kind, rows in ((kind, rows) for kind in COPY for rows in sizes):
-                source, target = Path(folder, f"in.{kind}"), Path(folder, f"out.{kind}")
-                write(source, make_rows, rows)
-                code = f"a, b = {str(source)!r}, {str(target)!r}; {COPY[kind]}\n"
-                copy = command("-c", code + "for batch in r: w.write_batch(batch)\nw.close()")[0]
-                target.unlink()
-                repair, megabytes, status = command(
-                    "-m", "cdgmc", "repair", rules, source, "-o", target
-                )
-                check, _, invalid = command("-m", "cdgmc", "check", rules, target)
-                assert (status, invalid) == (0, 0)
-                times = (f"{each:.1f}" for each in (copy, repair, repair / copy))
-                print_row(name, kind, f"{rows:,}", *times, megabytes, f"{check:.1f}")
+    rules = Path(folder, "rules.cdg")
+    for name, make_rows, text, sizes in cases:
+        rules.write_text(text)
+        for kind, rows in ((kind, rows) for kind in COPY for rows in sizes):
+            source, target = Path(folder, f"in.{kind}"), Path(folder, f"out.{kind}")
+            write(source, make_rows, rows)
+            code = f"a, b = {str(source)!r}, {str(target)!r}; {COPY[kind]}\n"
+            copy = command("-c", code + "for batch in r: w.write_batch(batch)\nw.close()")[0]
+            target.unlink()
+            repair, megabytes, status = command(
+                "-m", "cdgmc", "repair", rules, source, "-o", target
+            )
+            check, _, invalid = command("-m", "cdgmc", "check", rules, target)
+            assert (status, invalid) == (0, 0)
+            times = (f"{each:.1f}" for each in (copy, repair, repair / copy))
+            print_row(name, kind, f"{rows:,}", *times, megabytes, f"{check:.1f}")
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        small_and_in_memory(scratch)
+        main(scratch)

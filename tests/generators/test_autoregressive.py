@@ -69,6 +69,13 @@ def test_a_rare_condition_on_a_late_column_moves_the_earlier_ones(model):
     assert fake["size"].std() == pytest.approx(0.45, abs=0.12)
 
 
+def test_a_difference_stays_in_its_real_range():
+    came, nights = np.random.default_rng(0).integers(0, [[900], [40]], (2, 300))
+    stays = pd.DataFrame({"came": came, "left": came + nights, "nights": nights})
+    fitted = Autoregressive(rules="nights == left - came", epochs=1, random_state=0).fit(stays)
+    assert fitted.sample(500, random_state=0)["nights"].between(0, 39).all()
+
+
 def test_a_condition_without_support_is_an_error(model):
     with pytest.raises(cdgmc.CdgmcError, match="too little support"):
         model.sample(5, where="weight >= 50")

@@ -17,7 +17,7 @@ class ColumnType(NamedTuple):
     labels: tuple[str, ...] = ()  # in the order of their codes
     closed: bool = True  # False if further labels may exist
     zone: tzinfo | None = None
-    limits: tuple[int, int] | None = None  # of the storage type, in steps
+    limits: tuple[Exact, Exact] | None = None  # of the storage type, in steps
 
     @property
     def scale(self) -> int:

@@ -1,7 +1,8 @@
 """Rules applied to a model's columns: the one place where generators check and correct rows."""
 
+import copy
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +16,7 @@ from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.generators.fields import PRESENT, Field
 from cdgmc.generators.schema import Values
 from cdgmc.grammar.document import Document, read_document
-from cdgmc.grammar.source import Source
+from cdgmc.grammar.source import RuleError, Source
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.checking import Judge
 from cdgmc.runtime.columns.base import Cells, Column, Profile
@@ -118,6 +119,20 @@ class Enforcement:
         with self.document.source.collecting() as problems:
             system = analyse(self.document, types, Budget(), problems)
         return make_plan(system)
+
+    def plan_within(self, ranges: Mapping[int, tuple[Exact, Exact]]) -> Plan:
+        """The plan in the same order, with these columns also kept in a range of steps."""
+        plan = self.plan()
+        narrowed = copy.copy(self)
+        narrowed.document = combine([self.document], plan.order)
+        narrowed.columns = tuple(
+            column._replace(type=column.type._replace(limits=ranges.get(at)))
+            for column, at in zip(self.columns, self.positions.values(), strict=True)
+        )
+        try:
+            return narrowed.plan()
+        except RuleError:  # too large, or no row could have all its cells present
+            return plan
 
     def check(self, table: Values) -> CheckReport:
         verdicts = checker_for(self.document, self.columns).check(self._block(table))

@@ -1,11 +1,13 @@
 """The shared encoder, with tokens in place of scalars and one-hot groups."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
+from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS
 from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.codes import Code
 from cdgmc.generators.encoder import Encoder, Rows
@@ -30,12 +32,15 @@ class TokenEncoder(Encoder):
         # The tokens hold what is learned of the values, so no extreme one need be stored.
         encoder = cls(plain.fields, [Code([0.0], [], [1.0], c.states) for c in plain.codes], [])
         clauses, ruled = {}, list[int]()
+        steps = encoder.steps(table)
         if rules:
-            plan = rules.plan()
+            # With `nights == left - came`, only the range of `nights` ties `left` to `came`.
+            numbers = (at for at in rules.positions.values() if not plain.fields[at].is_category)
+            known = {at: steps[at][table.states[at] == PRESENT] for at in numbers}
+            plan = rules.plan_within({at: _range(each) for at, each in known.items() if len(each)})
             clauses = clauses_by_column(plan, rules.positions, plain.codes)
             ruled = [rules.positions[name] for name in plan.order]
         others = [at for at in range(len(plain.fields)) if at not in ruled]
-        steps = encoder.steps(table)
         encoder.tokens = [
             Tokens.learn(at, plain.fields[at], steps, table.states[at], clauses.get(at, []))
             for at in [*ruled, *others]
@@ -82,3 +87,16 @@ class TokenEncoder(Encoder):
     def from_json(cls, saved: dict[str, Any]) -> "TokenEncoder":
         plain = Encoder.from_json(saved)
         return cls(plain.fields, plain.codes, list(map(Tokens.from_json, saved["tokens"])))
+
+
+def _range(values: np.ndarray) -> tuple[Fraction, Fraction]:
+    """Rounded outwards, unless several rows share the extreme value."""
+    low, high = Fraction(values.min()), Fraction(values.max())
+    unit = Fraction(10) ** int(np.floor(np.log10(np.ptp(values) or 1.0)) - 1)
+    if (values == values.round()).all():
+        unit = max(unit, Fraction(1))
+    if (values == values.min()).sum() < FEWEST_ROWS:
+        low = low // unit * unit
+    if (values == values.max()).sum() < FEWEST_ROWS:
+        high = -(-high // unit) * unit
+    return low, high
