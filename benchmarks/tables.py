@@ -1,4 +1,7 @@
-"""Time `cdgmc repair` on large files, beside pyarrow merely reading and writing them."""
+"""Time `cdgmc repair` on large files, beside two libraries that merely read and write them.
+
+Needs `pip install duckdb`.
+"""
 
 import tempfile
 from functools import partial
@@ -89,7 +92,7 @@ def main(folder):
         ("the same, in a shuffled `order`", gappy_rows, "\n".join([*chain, order]), (1_000_000,)),
     ]
     print_header(
-        "table", "format", "rows", "copy, s", "repair, s", "ratio", "repair, MB", "check, s"
+        "table", "format", "rows", "pyarrow, s", "DuckDB, s", "repair, s", "repair, MB", "check, s"
     )
     rules = Path(folder, "rules.cdg")
     for name, make_rows, text, sizes in cases:
@@ -99,13 +102,15 @@ def main(folder):
             write(source, make_rows, rows)
             code = f"a, b = {str(source)!r}, {str(target)!r}; {COPY[kind]}\n"
             copy = command("-c", code + "for batch in r: w.write_batch(batch)\nw.close()")[0]
+            query = f"COPY (FROM '{source}') TO '{target}'"
+            duck = command("-c", f"import duckdb; duckdb.execute({query!r})")[0]
             target.unlink()
             repair, megabytes, status = command(
                 "-m", "cdgmc", "repair", rules, source, "-o", target
             )
             check, _, invalid = command("-m", "cdgmc", "check", rules, target)
             assert (status, invalid) == (0, 0)
-            times = (f"{each:.1f}" for each in (copy, repair, repair / copy))
+            times = (f"{each:.1f}" for each in (copy, duck, repair))
             print_row(name, kind, f"{rows:,}", *times, megabytes, f"{check:.1f}")
 
 
