@@ -7,6 +7,7 @@ from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import Problem, Span
 
 MAX_SECONDS = 25
+MAX_COLUMNS_PER_RULE = 5_000
 MAX_CLAUSES_PER_RULE = 10_000
 MAX_CLAUSES = 50_000
 MAX_NUMBER_BITS = 4096

@@ -8,7 +8,7 @@ import sympy
 from cdgmc.compiler.atoms import make_atom
 from cdgmc.compiler.clauses import Formula, join
 from cdgmc.compiler.expressions import Arithmetic, Extreme, fraction
-from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, Budget, TooLarge
+from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, MAX_COLUMNS_PER_RULE, Budget, TooLarge
 from cdgmc.compiler.portable.plan import Atom
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.parser import Node, quote
@@ -41,6 +41,10 @@ class Normaliser:
         self._cases = 0
 
     def rule(self, rule: Node) -> Formula:
+        if len(set(rule.columns())) > MAX_COLUMNS_PER_RULE:
+            raise TooLarge(
+                f"one rule reads more than the limit of {MAX_COLUMNS_PER_RULE:,} columns"
+            )
         self._cases = 0
         return self._condition(rule.children[-1], True)
 

@@ -49,6 +49,7 @@ class WorkingSet:
         return clauses
 
     def add(self, clause: Clause) -> None:
+        self._system.budget.check()
         if clause.atoms in self._present or not clause.atoms:
             return
         if is_bound(clause) and not self._makes_room_for(clause):
