@@ -32,9 +32,7 @@ def analyse(
 def make_plan(system: System) -> Plan:
     document = system.document
     ruled = document.ruled_columns()
-    listed = {name: position for position, name in enumerate(document.order)}
-    fixed = sorted(document.fixed, key=lambda name: (listed.get(name, len(listed)), name))
-    leading = {name: position for position, name in enumerate(dict.fromkeys([*fixed, *listed]))}
+    leading = {name: position for position, name in enumerate(document.trusted_first())}
     # A column that no clause reads still has a step: it may have a grid, and must be finite.
     placeholders = [Clause((), (), True, frozenset({name})) for name in ruled]
     wishes = wishes_by_column(system)

@@ -23,7 +23,6 @@ from cdgmc.generators.enforcement import (
     Enforcement,
     combine,
     parse,
-    trusted_first,
 )
 from cdgmc.generators.fields import Field
 from cdgmc.generators.glue import Constrain
@@ -106,7 +105,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
-        self.document_, self.order_ = document, trusted_first(document)
+        self.document_, self.order_ = document, document.trusted_first()
         rules = None
         if self.constrain != "off" and document.statements:
             table = Enforcement(combine([document], self.order_), fields).clean(
@@ -262,7 +261,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             raise CdgmcError(f"the number of rows must be a whole number of at least 0, not {n!r}")
         own = [self.document_] if self.constrain != "off" and self.document_.statements else []
         more = [each] if (each := document_of(rules)) else []
-        order = [*self.order_, *(name for each in more for name in trusted_first(each))]
+        order = [*self.order_, *(name for each in more for name in each.trusted_first())]
         condition = None if where is None else parse(where, "<where>")
         return Sampler(
             self.network_, self.encoder_, own + more, order, condition, seed_of(random_state)

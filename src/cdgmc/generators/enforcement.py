@@ -3,7 +3,6 @@
 import copy
 import warnings
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -15,10 +14,9 @@ from cdgmc.compiler.types import declared_type, labels_in_rules
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.generators.fields import PRESENT, Field
 from cdgmc.generators.schema import Values
-from cdgmc.grammar.document import Document, read_document
+from cdgmc.grammar.document import Document, keyword_of, read_document
 from cdgmc.grammar.source import RuleError, Source
 from cdgmc.runtime.block import Block
-from cdgmc.runtime.checking import Judge
 from cdgmc.runtime.columns.base import Cells, Column, Profile
 from cdgmc.runtime.columns.inference import locate
 from cdgmc.runtime.jobs import checker_for, repairer_for, report_on
@@ -35,20 +33,16 @@ def parse(text: str, name: str = "<rules>") -> Document:
         return read_document(source, problems)
 
 
-def trusted_first(document: Document) -> list[str]:
-    """In a generator `fixed` only means first."""
-    fixed = sorted(document.fixed, key=lambda name: ([*document.order, name].index(name), name))
-    return list(dict.fromkeys([*fixed, *document.order]))
-
-
 def combine(documents: Sequence[Document], order: Sequence[str]) -> Document:
-    """All their rules and types in one document, with this order and nothing fixed."""
+    """All their rules and types in one document, with this order.
+
+    Nothing is fixed: in a generator `fixed` only means first.
+    """
     texts = []
     for document in documents:
         text = document.source.text
         for statement in reversed(document.statements):
-            keyword = statement.children[0].text if statement.kind == "listing" else statement.kind
-            if keyword in ("columns", "order", "ordering", "fixed"):
+            if keyword_of(statement) in ("columns", "order", "ordering", "fixed"):
                 start, end = statement.span
                 text = text[:start] + "\n" * text.count("\n", start, end) + text[end:]
         texts.append(text.rstrip("\n"))
@@ -109,10 +103,6 @@ class Enforcement:
             raise DataError(f"the model has no label {absent[0]!r} in column {name!r}")
         return field.column._replace(reading=field.column.reading._replace(name=name))
 
-    def __getstate__(self) -> dict[str, object]:
-        """Without the judge, which holds a solver."""
-        return {name: value for name, value in vars(self).items() if name != "_judge"}
-
     def plan(self) -> Plan:
         """For a layer on these columns' values."""
         types = {column.reading.name: column.type for column in self.columns}
@@ -148,13 +138,10 @@ class Enforcement:
     def true_in(self, table: Values) -> np.ndarray:
         """The rows in which every rule is true, and not just unknown."""
         rows = masks.pack(np.ones(table.rows, bool))
-        for violating, skipped, _ in self._judge.judge(self._block(table), rows).values():
+        judge = checker_for(self.document, self.columns).judge
+        for violating, skipped, _ in judge.judge(self._block(table), rows).values():
             rows = rows & ~violating & ~skipped
         return masks.rows_in(rows)
-
-    @cached_property
-    def _judge(self) -> Judge:
-        return Judge(self.document, {column.reading.name: column for column in self.columns}, ())
 
     def _block(self, table: Values) -> Block:
         cells = {

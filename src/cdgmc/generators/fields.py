@@ -104,17 +104,11 @@ class Field:
 
     def _with_codes(self, values: np.ndarray, states: np.ndarray) -> tuple[Column, np.ndarray]:
         codes = self.column.reading.missing_codes
-        fill = np.array([0.0, self._filler(values, states), *map(float, codes)])
+        fill = np.array([0.0, 0.0, *map(float, codes)])  # a missing cell is blanked afterwards
         column = self.column
         if any((code * column.format.scale).denominator != 1 for code in codes):
             column = column._replace(format=column.format._replace(scale=0))
         return column, np.where(states == PRESENT, values, fill[states])
-
-    @staticmethod
-    def _filler(values: np.ndarray, states: np.ndarray) -> float:
-        """A value that can be written, for cells that are then blanked."""
-        first = int(states.argmin()) if len(states) else 0
-        return float(values[first]) if len(states) and states[first] == PRESENT else 0.0
 
     def _fresh(self, first_row: int, count: int) -> pa.Array:
         numbers = np.arange(first_row, first_row + count)

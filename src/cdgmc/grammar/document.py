@@ -51,6 +51,12 @@ class Document:
         ruled |= {name for name, declared in self.types.items() if declared.kind != "real"}
         return [name for name in self.first_mention if name in ruled]
 
+    def trusted_first(self) -> list[str]:
+        """The `fixed` columns, then the others that `order` lists."""
+        listed = {name: position for position, name in enumerate(self.order)}
+        fixed = sorted(self.fixed, key=lambda name: (listed.get(name, len(listed)), name))
+        return list(dict.fromkeys([*fixed, *listed]))
+
     def reorder(self, order: Sequence[str]) -> None:
         """Replace the `order` declaration."""
         for position, name in enumerate(order):
@@ -83,10 +89,14 @@ def read_document(source: Source, problems: list[Problem]) -> Document:
     return document
 
 
+def keyword_of(statement: Node) -> str:
+    return statement.children[0].text if statement.kind == "listing" else statement.kind
+
+
 def _declare(document: Document, statement: Node) -> None:
     columns = [node for node in statement.walk() if node.kind == "column"]
     names = _distinct(columns)
-    keyword = statement.children[0].text if statement.kind == "listing" else statement.kind
+    keyword = keyword_of(statement)
     if keyword in ("columns", "order", "ordering"):
         listed = document.layout if keyword == "columns" else document.order
         if listed:

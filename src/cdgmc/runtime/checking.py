@@ -31,12 +31,12 @@ class Checker:
     def __init__(self, document: Document, columns: Sequence[Column]) -> None:
         self._document = document
         self._columns = {column.reading.name: column for column in columns}
-        self._judge = Judge(document, self._columns, ())
-        self.rules = self._judge.system.rules
+        self.judge = Judge(document, self._columns, ())
+        self.rules = self.judge.system.rules
         self._declared = {
             name: index
             for name, column in self._columns.items()
-            if column.type.step and (index := self._judge.system.type_rule(name)) is not None
+            if column.type.step and (index := self.judge.system.type_rule(name)) is not None
         }
 
     @cached_property
@@ -53,7 +53,7 @@ class Checker:
             wrong = masks.pack(self._mistyped(block, name))
             mistyped[index] = mistyped.get(index, 0) | wrong
             off_a_grid |= wrong * (self._columns[name].type.kind != "category")
-        found = self._judge.judge(block, everything & ~off_a_grid)
+        found = self.judge.judge(block, everything & ~off_a_grid)
         if off_a_grid.any():
             more = self._judge_off_grid.judge(block, off_a_grid)
             found = {index: found[index] | more[index] for index in found}

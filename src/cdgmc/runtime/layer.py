@@ -36,8 +36,7 @@ class FusedEngine(Engine):
         assembler.add_plan(plan, self.slots, self.positions)
         self._program = assembler.program()
         self._like = np.empty(0, np.float32 if dtype == torch.float32 else np.float64)
-        self._groups_count = len(plan.groups)
-        # The compiled function itself: looking it up by argument types would double a small call.
+        # The compiled function: a look-up by argument types adds a tenth to a small call.
         example = (self._like, 0, 0, 0, 0, 0, np.empty((1, 1), np.int64), 0, 0, *self._program)
         self._correct = correct_rows.compile(tuple(map(numba.typeof, example)))
 
@@ -46,7 +45,7 @@ class FusedEngine(Engine):
         y = torch.empty_like(x)
         rows, width = x.shape
         picks = x.new_empty((len(self.slots), rows), dtype=torch.int32) if with_picks else None
-        failed = np.empty((self._groups_count, masks.blocks_for(rows)), np.int64)
+        failed = np.empty((len(self.plan.groups), masks.blocks_for(rows)), np.int64)
         addresses = x.data_ptr(), y.data_ptr(), 0 if picks is None else picks.data_ptr()
         before = (self._like, *addresses, rows, width, failed)
         if _over_blocks(self._correct, rows, width, before, self._program):
