@@ -1,9 +1,13 @@
-"""Quality, copying and speed of the default generator, on one thread.
+"""Quality, copying and speed of the default generator beside TabularARGN, on one thread.
 
-Needs `pip install xgboost`.
+Each run is added to the results file, so the same command resumes.
 """
 
 import argparse
+import json
+import os
+import subprocess
+import tempfile
 import time
 import warnings
 from pathlib import Path
@@ -41,23 +45,47 @@ def on_a_boundary(rules, frame):
     return np.array([each.check(frame).rules[0].ties / len(frame) for each in strict])
 
 
-def measure(data, table, seed, **settings):
-    rules, train, holdout = load(data, table, seed)
-    model = Autoregressive(rules=rules, invalid_rows="repair", random_state=seed, **settings)
+def ours(rules, train, seed, constrain):
+    model = Autoregressive(
+        rules=rules, constrain=constrain, invalid_rows="repair", random_state=seed
+    )
     start = time.perf_counter()
     model.fit(train)
     fitted = time.perf_counter()
     fake = model.sample(len(train), random_state=seed)
-    rate = len(train) / (time.perf_counter() - fitted)
+    return fake, fitted - start, time.perf_counter() - fitted
+
+
+def peer(python, train, seed):
+    with tempfile.TemporaryDirectory() as folder:
+        files = [Path(folder, name) for name in ("train.parquet", "fake.parquet")]
+        train.to_parquet(files[0])
+        command = [python, Path(__file__).with_name("argn.py"), *files, str(seed)]
+        printed = subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})
+        fake = pd.read_parquet(files[1])
+    numbers = train.select_dtypes("number").columns
+    fake = fake.astype(train.dtypes.to_dict() | dict.fromkeys(numbers, float))
+    return fake, *map(float, printed.split()[-2:])
+
+
+def measure(arguments, table, model, seed):
+    rules, train, holdout = load(arguments.data, table, seed)
+    if model == "argn":
+        fake, fit, sampling = peer(arguments.peer, train, seed)
+    else:
+        fake, fit, sampling = ours(rules, train, seed, model)
     boundaries = on_a_boundary(rules, fake) - on_a_boundary(rules, rules.repair(train))
+    # `load` drops duplicates, so the copies that fresh rows make are counted before that.
+    _, raw_train, raw_holdout = load(arguments.data, table, seed, distinct=False)
     return {
         "detection": detection(holdout, fake),
         "utility": utility(table, holdout, fake),
-        "fit": fitted - start,
-        "rate": rate,
-        "violating": rules.check(fake).violating_rows,
+        "fit, s": fit,
+        "rows/s": len(train) / sampling,
+        "violating": rules.check(fake).cvr,
         "closer": closer_to_training(train, holdout, fake),
         "copies": len(fake.merge(train)) / len(fake),
+        "holdout's copies": len(raw_holdout.merge(raw_train.drop_duplicates())) / len(raw_holdout),
         "boundary": np.abs(boundaries).max(initial=0),
     }
 
@@ -65,23 +93,32 @@ def measure(data, table, seed, **settings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--results", type=Path, required=True)
     parser.add_argument("--tables", nargs="+", default=TABLES)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--constrain", default="train", help="`sample` only clamps afterwards")
+    parser.add_argument(
+        "--models", nargs="+", default=["train"], help="train, sample (only clamps) or argn"
+    )
+    parser.add_argument("--peer", help="the Python of the environment that argn.py describes")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     threadpool_limits(1)
-    formats = {"fit": ".0f", "rate": ",.0f", "violating": ".0f"}
-    formats |= dict.fromkeys(("closer", "copies", "boundary"), ".1%")
-    print_header("table", "detection", "utility", "fit, s", "rows/s", *list(formats)[2:])
+    done = json.loads(arguments.results.read_text()) if arguments.results.exists() else {}
+    formats = {"fit, s": ".0f", "rows/s": ",.0f"}
+    formats |= dict.fromkeys(
+        ("violating", "closer", "copies", "holdout's copies", "boundary"), ".1%"
+    )
+    print_header("table", "model", "detection", "utility", *formats)
     for table in arguments.tables:
-        runs = pd.DataFrame(
-            measure(arguments.data, table, seed, constrain=arguments.constrain)
-            for seed in range(arguments.seeds)
-        )
-        means = (format(runs[name].mean(), form) for name, form in formats.items())
-        print_row(table, spread(runs["detection"]), spread(runs["utility"]), *means)
+        for model in arguments.models:
+            own = done.setdefault(f"{table} {model}", [])
+            for seed in range(len(own), arguments.seeds):
+                own.append(measure(arguments, table, model, seed))
+                arguments.results.write_text(json.dumps(done))
+            runs = pd.DataFrame(own)
+            means = (format(runs[name].mean(), form) for name, form in formats.items())
+            print_row(table, model, spread(runs["detection"]), spread(runs["utility"]), *means)
 
 
 if __name__ == "__main__":

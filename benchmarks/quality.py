@@ -19,10 +19,11 @@ TARGETS = {
 }
 
 
-def load(data, name, seed):
+def load(data, name, seed, distinct=True):
     """The rules, and an 80/20 split of the distinct rows."""
     frame = pd.read_csv(data / name / "data.csv.gz", na_values=["?"] * (name == "cervical"))
-    frame = frame.drop(columns=["instant", "dteday"], errors="ignore").drop_duplicates()
+    frame = frame.drop(columns=["instant", "dteday"], errors="ignore")
+    frame = frame.drop_duplicates() if distinct else frame
     parts = train_test_split(frame, test_size=0.2, random_state=seed)
     return cdgmc.compile_file(data / name / "rules.cdg"), *(p.reset_index(drop=True) for p in parts)
 

@@ -1,13 +1,15 @@
 """Make every row of a table or tensor obey rules written as text."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError, RowError
+from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath
 from cdgmc.grammar.source import RuleError
 from cdgmc.rules import Rules, compile, compile_file
 
 if TYPE_CHECKING:
+    from cdgmc.eval.evaluation import evaluate as evaluate
     from cdgmc.generators import Generator
 
 __version__ = "0.1.0"
@@ -29,3 +31,12 @@ def load(path: StrPath, *, device: str = "cpu") -> "Generator":
     from cdgmc.generators import MODELS, Generator
 
     return Generator.load(path, MODELS, device)
+
+
+def __getattr__(name: str) -> Any:
+    """`evaluate` loads its libraries when it is first used."""
+    if name != "evaluate":
+        raise AttributeError(f"module 'cdgmc' has no attribute {name!r}")
+    with needs_extra("eval"):
+        from cdgmc.eval.evaluation import evaluate
+    return evaluate

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
@@ -16,7 +17,7 @@ from cdgmc.compiler.system import System
 from cdgmc.compiler.types import open_types, tensor_types
 from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.files import StrPath
-from cdgmc.grammar.document import read_document
+from cdgmc.grammar.document import Document, read_document
 from cdgmc.grammar.parser import MAX_CHARACTERS
 from cdgmc.grammar.source import Source
 
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
     from cdgmc.runtime.frames import Repaired
     from cdgmc.runtime.reports import CheckReport, RepairReport
-    from cdgmc.runtime.tables.base import Options
+    from cdgmc.runtime.tables.base import Options, Table
     from cdgmc.runtime.tables.frame import FrameTable
 
 Frame = TypeVar("Frame")  # a pandas or Dask DataFrame
@@ -172,6 +173,26 @@ def frame_table(data: object, options: ReadOptions) -> "FrameTable":
         hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"
         raise CdgmcError(f"expected a pandas DataFrame, not {type(data).__name__}; {hint}")
     return FrameTable(data, table_options(options))
+
+
+@contextmanager
+def open_data(data: object, document: Document, options: ReadOptions) -> Iterator["Table"]:
+    """A frame, or the file at a path."""
+    from cdgmc.runtime.table_files import open_table, reading_errors
+
+    if isinstance(data, str | os.PathLike):
+        with reading_errors(data):
+            yield open_table(document, data, table_options(options))
+    else:
+        yield frame_table(data, options)
+
+
+def document_of(rules: Rules | str | None) -> Document:
+    if rules is None or isinstance(rules, str):
+        return compile(rules or "").document
+    if not isinstance(rules, Rules):
+        raise CdgmcError("`rules` is rule text, or the result of cdgmc.compile or compile_file")
+    return rules.document
 
 
 def compile(text: str, *, order: Sequence[str] | None = None) -> Rules:

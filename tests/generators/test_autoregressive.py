@@ -35,7 +35,7 @@ def model(real):
 
 
 def test_it_stops_by_itself(model):
-    assert len(model.history_) < model.epochs
+    assert len(model.history_) < model.automatic_["epochs"]
 
 
 def test_the_share_on_a_boundary_is_the_real_one(real, model):

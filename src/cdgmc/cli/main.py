@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from cdgmc import __version__
-from cdgmc.cli import model_commands, rule_commands, table_commands
+from cdgmc.cli import evaluation_commands, model_commands, rule_commands, table_commands
 from cdgmc.errors import CdgmcError
 from cdgmc.grammar.source import RuleError
 
@@ -30,9 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"cdgmc {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    rule_commands.register(commands.add_parser)
-    table_commands.register(commands.add_parser)
-    model_commands.register(commands.add_parser)
+    for group in (rule_commands, table_commands, model_commands, evaluation_commands):
+        group.register(commands.add_parser)
     arguments = parser.parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)

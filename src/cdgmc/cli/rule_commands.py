@@ -9,14 +9,18 @@ from cdgmc.files import refuse_overwriting, replacing
 from cdgmc.rules import compile_file
 
 AddCommand = Callable[..., ArgumentParser]
+Run = Callable[[Namespace], int]
 
 
-def add_rule_command(
-    add: AddCommand, name: str, summary: str, run: Callable[[Namespace], int]
-) -> ArgumentParser:
-    parser = add(name, help=summary, description=summary.capitalize() + ".")
-    parser.add_argument("rules", metavar="RULES", help="the rule file")
+def add_command(add: AddCommand, name: str, summary: str, run: Run) -> ArgumentParser:
+    parser = add(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
     parser.set_defaults(run=run)
+    return parser
+
+
+def add_rule_command(add: AddCommand, name: str, summary: str, run: Run) -> ArgumentParser:
+    parser = add_command(add, name, summary, run)
+    parser.add_argument("rules", metavar="RULES", help="the rule file")
     return parser
 
 

@@ -1,7 +1,7 @@
 """`check` and `repair`."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 from cdgmc.cli.rule_commands import AddCommand, add_order_option, add_rule_command
 from cdgmc.files import refuse_overwriting
@@ -13,13 +13,13 @@ def register(add: AddCommand) -> None:
         add, "check", "count the rows of a table that break the rules", _check
     )
     add_table_options(parser)
-    _add_json_option(parser)
+    add_json_option(parser)
     parser.add_argument(
         "--max-rows", type=int, metavar="N", help="failing rows to list (default 10; 100 in JSON)"
     )
     parser = add_rule_command(add, "repair", "write a table in which every row is valid", _repair)
     add_table_options(parser)
-    _add_json_option(parser)
+    add_json_option(parser)
     parser.add_argument("-o", "--output", metavar="OUT", required=True, help="the file to write")
     parser.add_argument(
         "--rejects", metavar="FILE", help="set rows beyond repair aside here, instead of stopping"
@@ -27,12 +27,33 @@ def register(add: AddCommand) -> None:
     add_order_option(parser)
 
 
-def _add_json_option(parser: ArgumentParser) -> None:
+def add_json_option(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
 
 
 def add_table_options(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a CSV, TSV (also .gz), Parquet or xlsx file")
+    add_read_options(parser)
+
+
+def add_type_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--type",
+        metavar="COLUMN=TYPE",
+        type=_column_type,
+        action="append",
+        help="real, integer, decimal(N), date, datetime, category or identifier; may be repeated",
+    )
+
+
+def _column_type(text: str) -> tuple[str, str]:
+    name, _, kind = text.rpartition("=")
+    if not name:
+        raise ArgumentTypeError("write it as COLUMN=TYPE")
+    return name, kind
+
+
+def add_read_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,"
     )

@@ -1,5 +1,6 @@
 """What all generators share: fitting under rules, sampling and saving."""
 
+import copy
 import hashlib
 import json
 import os
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any, ClassVar, Self, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
 
 import pandas as pd
 import torch
@@ -24,20 +25,24 @@ from cdgmc.generators.enforcement import (
     combine,
     parse,
 )
-from cdgmc.generators.fields import Field
 from cdgmc.generators.glue import Constrain
 from cdgmc.generators.network import Network, Session
 from cdgmc.generators.orders import Order, choose_order
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
-from cdgmc.generators.schema import Values, read_table
-from cdgmc.generators.settings import document_of, seed_of, validate
+from cdgmc.generators.settings import seed_of, validate
 from cdgmc.generators.storage import reading_file, write_file
-from cdgmc.generators.training import Checkpoint, Epoch, train
+from cdgmc.generators.training import Checkpoint, Epoch, steps_an_epoch, train
 from cdgmc.grammar.document import Document
-from cdgmc.rules import ReadOptions, Rules, frame_table, table_options
+from cdgmc.rules import ReadOptions, Rules, document_of, open_data
+from cdgmc.runtime.fields import Field
 from cdgmc.runtime.layer import FusedLayer
-from cdgmc.runtime.table_files import kind_of, open_table, reading_errors
+from cdgmc.runtime.schema import Values, read_table, warn_of_identifiers
+from cdgmc.runtime.table_files import kind_of
+from cdgmc.runtime.tables.base import Table
 from cdgmc.runtime.tables.writing import write_table
+
+if TYPE_CHECKING:
+    from cdgmc.generators.private.fitting import PrivateFit
 
 
 class NotFitted(CdgmcError, NotFittedError):  # type: ignore[misc]
@@ -57,11 +62,24 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     batch_size: int = 500
     learning_rate: float = 2e-4
     modes: int = 1
+    epsilon: float | None = None
+    delta: float | None = None
+    noise_multiplier: float | None = None
+    max_grad_norm: float = 1.0
     random_state: int | None = None
     device: str = "cpu"
     progress: bool | None = None
 
     _encoder_type: ClassVar[type[Encoder]] = Encoder
+    _can_be_private: ClassVar[bool] = False
+
+    @property
+    def is_private(self) -> bool:
+        return self.epsilon is not None or self.noise_multiplier is not None
+
+    def _automatic(self, rows: int, columns: int) -> dict[str, Any]:
+        """Values for the settings that are None."""
+        return {}
 
     @abstractmethod
     def _build(self, encoder: Encoder) -> Network: ...
@@ -91,32 +109,30 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             raise CdgmcError("`callback` is a function that takes an Epoch")
         self.__dict__.pop("network_", None)
         self.sources_ = [Path(data).resolve()] if isinstance(data, str | os.PathLike) else []
-        document = document_of(self.rules) or parse("")
-        if isinstance(data, str | os.PathLike):
-            source = open_table(document, data, table_options(options))
-            with reading_errors(data):
-                fields, table = read_table(source, document, self.column_types or {})
-            self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
-        else:
-            fields, table = read_table(
-                frame_table(data, options), document, self.column_types or {}
-            )
-            self.separator_ = ","
+        document = document_of(self.rules)
+        if checkpoint and self.is_private:
+            raise CdgmcError("a private fit has no checkpoints: they would give its noise away")
+        with open_data(data, document, options) as source:
+            fields, table, private = self._read(source, document)
+        warn_of_identifiers(fields)
+        self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
         state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
         self.document_, self.order_ = document, document.trusted_first()
         rules = None
         if self.constrain != "off" and document.statements:
-            table = Enforcement(combine([document], self.order_), fields).clean(
-                table, self.invalid_rows
-            )
+            written = Enforcement(combine([document], self.order_), fields)
+            if private:
+                private.clean(written, self.invalid_rows)
+            else:
+                table = written.clean(table, self.invalid_rows)
             if "order" not in saved:
                 saved["order"] = self._order(fields, table, seed)
             self.order_ = saved["order"]
             rules = Enforcement(combine([document], self.order_), fields)
         try:
-            self._train(fields, table, rules, seed, callback, state)
+            self._train(fields, table, rules, seed, callback, state, private)
         except BaseException:
             self.__dict__.pop("network_", None)  # a fit that failed leaves no model
             raise
@@ -171,7 +187,9 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         refuse_overwriting(path, *self.sources_)
         content = {
             "model": type(self).__name__,
-            "settings": self._settings(),
+            "settings": self.settings(),
+            "automatic": self.automatic_,
+            "privacy": self.privacy_,
             "rules": None if self.rules is None else self.document_.source.text,
             "order": self.order_,
             "separator": self.separator_,
@@ -186,11 +204,12 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             if (kind := models.get(content["model"].lower())) is None:
                 raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
             settings: dict[str, Any] = {
-                k: tuple(v) if k == "hidden" else v for k, v in content["settings"].items()
+                k: tuple(v) if k == "hidden" and v else v for k, v in content["settings"].items()
             }
             model = kind(**settings, rules=content["rules"], device=device)
             validate(model)
             model.sources_ = []
+            model.automatic_, model.privacy_ = content["automatic"], content["privacy"]
             model.document_ = parse(content["rules"] or "", "<the model's rules>")
             model.order_, model.separator_ = content["order"], content["separator"]
             model.history_, model.encoder_ = (
@@ -198,12 +217,37 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
                 kind._encoder_type.from_json(content["encoder"]),
             )
             with torch.device("meta"):
-                network = model._build(model.encoder_)
+                network = model._resolved()._build(model.encoder_)
             network.generator.load_state_dict(weights, assign=True)
             network.generator.to(device).eval()
             model.network_ = network.without_training_parts()
             model.encoder_.to(device)
             return model
+
+    def settings(self) -> dict[str, Any]:
+        """Those that shape the result, in JSON's types."""
+        local = ("rules", "device", "progress", "random_state" * self.is_private)
+        settings = {
+            name: each for name, each in self.get_params(False).items() if name not in local
+        }
+        text = json.dumps(
+            settings, default=lambda each: each.item() if hasattr(each, "item") else list(each)
+        )
+        return dict(json.loads(text))
+
+    def _read(
+        self, source: Table, document: Document
+    ) -> tuple[list[Field], Values, "PrivateFit | None"]:
+        """In a private fit the values are made up, and only the third result has the real ones."""
+        if not self.is_private:
+            return *read_table(source, document, self.column_types or {}), None
+        with needs_extra("private"):
+            from cdgmc.generators.private.fitting import PrivateFit
+        private = PrivateFit(source, document, self.column_types or {}, self.epsilon, self.delta)
+        return private.fields, private.made_up, private
+
+    def _resolved(self) -> Self:
+        return copy.copy(self).set_params(**self.automatic_)  # type: ignore[no-any-return]
 
     def _train(
         self,
@@ -213,7 +257,12 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         seed: int,
         callback: Callable[[Epoch], object] | None = None,
         checkpoint: Checkpoint | None = None,
+        private: "PrivateFit | None" = None,
     ) -> None:
+        rows = private.budget.rows if private else table.rows
+        automatic = self._automatic(rows, len(fields)).items()
+        self.automatic_ = {name: each for name, each in automatic if getattr(self, name) is None}
+        own, descent = self._resolved(), None
         encoder = Encoder.learn(fields, table, self.document_, self.modes, seed)
         if not encoder.width:
             raise DataError("there is nothing to learn: every column is constant or an identifier")
@@ -222,23 +271,36 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         data = Rows(*(each.to(self.device) for each in encoder.encode(table, seed)))
         random = torch.Generator(self.device).manual_seed(seed)
         with torch.device("meta"):
-            network = self._build(encoder)
+            network = own._build(encoder)
         network.to_empty(device=self.device).initialise(random)
         network.prepare(encoder.to(self.device), data)
-        self.encoder_, self.network_, self.history_ = encoder, network, []
+        self.encoder_, self.network_, self.history_, self.privacy_ = encoder, network, [], None
+        if private:
+            steps = steps_an_epoch(rows, own.batch_size)
+            private.budget.plan_training(1 / steps, steps * own.epochs, self.noise_multiplier)
+            descent = private.descent(encoder, self.max_grad_norm, self.device)
 
         def after_epoch(number: int, losses: dict[str, float]) -> object:
+            self.privacy_ = private and private.budget.spent()
             return callback and callback(Epoch(number, losses, self))
 
-        session = Session(encoder, data, constrain, network.optimizers(), random)
+        session = Session(encoder, data, constrain, network.optimizers(), random, descent)
         self.history_ = train(
-            network, session, self.epochs, self.batch_size, self.progress, after_epoch, checkpoint
+            network,
+            session,
+            rows,
+            own.epochs,
+            own.batch_size,
+            self.progress,
+            after_epoch,
+            checkpoint,
         )
         network.without_training_parts()
 
     def _order(self, fields: list[Field], table: Values, seed: int) -> list[str]:
         def pilot(rows: int) -> Values:
-            model = clone(self).set_params(rules=None, constrain="off", epochs=-(-self.epochs // 4))
+            epochs = self.epochs or self._automatic(table.rows, len(fields))["epochs"]
+            model = clone(self).set_params(rules=None, constrain="off", epochs=-(-epochs // 4))
             model.document_, model.order_ = self.document_, []
             model._train(fields, table, None, seed)
             return Sampler(model.network_, model.encoder_, [], [], None, seed).part(0, rows)
@@ -260,7 +322,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         if not isinstance(n, Integral) or n < 0:
             raise CdgmcError(f"the number of rows must be a whole number of at least 0, not {n!r}")
         own = [self.document_] if self.constrain != "off" and self.document_.statements else []
-        more = [each] if (each := document_of(rules)) else []
+        more = [] if rules is None else [document_of(rules)]
         order = [*self.order_, *(name for each in more for name in each.trusted_first())]
         condition = None if where is None else parse(where, "<where>")
         return Sampler(
@@ -271,20 +333,9 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         if not hasattr(self, "network_"):
             raise NotFitted(f"this {type(self).__name__} is not fitted yet; call `fit` first")
 
-    def _settings(self) -> dict[str, Any]:
-        """Those that shape the result, in JSON's types."""
-        local = ("rules", "device", "progress")
-        settings = {
-            name: each for name, each in self.get_params(False).items() if name not in local
-        }
-        text = json.dumps(
-            settings, default=lambda each: each.item() if hasattr(each, "item") else list(each)
-        )
-        return dict(json.loads(text))
-
     def _fingerprint(self, document: Document, table: Values) -> str:
         # More epochs may be asked for when resuming.
-        settings = type(self).__name__, self._settings() | {"epochs": 0}, document.source.text
+        settings = type(self).__name__, self.settings() | {"epochs": 0}, document.source.text
         digest = hashlib.sha256(json.dumps(settings).encode())
         for array in table:
             digest.update(array.tobytes())

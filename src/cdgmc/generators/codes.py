@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdgmc.generators.fields import PRESENT, Field
+from cdgmc.runtime.fields import PRESENT, Field
 
 SPREADS = 4.0  # a mode's scalar runs from -1 to 1 over this many standard deviations each way
 _MIXTURE_SAMPLE = 2000

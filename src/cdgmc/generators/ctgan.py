@@ -47,24 +47,21 @@ class _Residual(nn.Module):
         return self.output(hidden)  # type: ignore[no-any-return]
 
 
-class _Network(WholeRowNetwork):
-    generator: _Residual
+class ConditionalNetwork(WholeRowNetwork):
+    """The generator and its conditions, without the critic."""
 
-    def __init__(self, settings: CTGAN, encoder: Encoder) -> None:
+    generator: _Residual
+    critic: nn.Module
+
+    def __init__(self, encoder: Encoder, latent: int, hidden: tuple[int, ...], rate: float) -> None:
         super().__init__()
-        self._latent, self._rate, self._pack = (
-            settings.latent,
-            settings.learning_rate,
-            settings.pack,
-        )
-        self._batch_size, self._scalars = settings.batch_size, encoder.scalars
+        self._latent, self._rate, self._scalars = latent, rate, encoder.scalars
         # A condition is one value of a discrete column, or whether a column is missing.
         discrete = [p.group for p in encoder.places if p.scalar is None]
         groups = [*discrete, *(place.states for place in encoder.places)]
         self._groups = [group for group in groups if group is not None]
         self._conditions = sum(len(encoder.group_positions(group)) for group in self._groups)
-        self.generator = _Residual(self._latent, self._conditions, settings.hidden, encoder.width)
-        self.critic = Critic(encoder.width + self._conditions, settings.hidden, self._pack, 0.5)
+        self.generator = _Residual(latent, self._conditions, hidden, encoder.width)
 
     def prepare(self, encoder: Encoder, data: Rows) -> None:
         """Index the rows that meet each condition."""
@@ -87,6 +84,38 @@ class _Network(WholeRowNetwork):
         parts = self.generator, self.critic
         return [adam(part.parameters(), self._rate, (0.5, 0.9), 1e-6) for part in parts]
 
+    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
+        outputs = self._forward(count, self.generator.shares, random)[0]
+        return outputs[:, : self._scalars].tanh(), outputs[:, self._scalars :]
+
+    def _forward(
+        self, count: int, shares: Tensor, random: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Outputs for random conditions, with the conditions' numbers and their one-hot vectors."""
+        vector = shares.new_zeros((count, self._conditions))
+        asked = vector.long()
+        if self._groups:
+            asked = torch.multinomial(shares, count, True, generator=random)
+            vector.scatter_(1, asked[:, None], 1.0)
+        outputs = self.generator(torch.cat([noise(count, self._latent, random), vector], 1))
+        return outputs, asked, vector
+
+    def _disobedience(self, encoder: Encoder, outputs: Tensor, asked: Tensor) -> Tensor | float:
+        """The cross-entropy of the values that were asked for."""
+        if not self._groups:
+            return 0.0
+        chances = encoder.groups.log_softmax(outputs[:, self._scalars :])
+        return -chances.gather(1, self._positions[asked][:, None]).mean()
+
+
+class _Network(ConditionalNetwork):
+    critic: Critic
+
+    def __init__(self, settings: CTGAN, encoder: Encoder) -> None:
+        super().__init__(encoder, settings.latent, settings.hidden, settings.learning_rate)
+        self._batch_size, self._pack = settings.batch_size, settings.pack
+        self.critic = Critic(encoder.width + self._conditions, settings.hidden, self._pack, 0.5)
+
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
         random, count = session.random, max(2, -(-self._batch_size // self._pack) * self._pack)
         shares = self._training_shares if self._groups else self.generator.shares
@@ -106,23 +135,5 @@ class _Network(WholeRowNetwork):
 
         outputs, asked, vector = self._forward(count, shares, random)
         loss = -self.critic.frozen(torch.cat([session.fake(outputs), vector], 1), random).mean()
-        if self._groups:
-            chances = session.encoder.groups.log_softmax(outputs[:, self._scalars :])
-            loss = loss - chances.gather(1, self._positions[asked][:, None]).mean()
+        loss = loss + self._disobedience(session.encoder, outputs, asked)
         return {"generator": descend(session.optimizers[0], loss), "critic": critic}
-
-    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        outputs = self._forward(count, self.generator.shares, random)[0]
-        return outputs[:, : self._scalars].tanh(), outputs[:, self._scalars :]
-
-    def _forward(
-        self, count: int, shares: Tensor, random: torch.Generator
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Outputs for random conditions, with the conditions' numbers and their one-hot vectors."""
-        vector = shares.new_zeros((count, self._conditions))
-        asked = vector.long()
-        if self._groups:
-            asked = torch.multinomial(shares, count, True, generator=random)
-            vector.scatter_(1, asked[:, None], 1.0)
-        outputs = self.generator(torch.cat([noise(count, self._latent, random), vector], 1))
-        return outputs, asked, vector

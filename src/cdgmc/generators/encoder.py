@@ -9,13 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from cdgmc.generators.codes import Code, learn_code
-from cdgmc.generators.enforcement import parse
-from cdgmc.generators.fields import PRESENT, Field
-from cdgmc.generators.schema import Values, read_table
 from cdgmc.generators.segments import Segments, gumbel_like
 from cdgmc.grammar.document import Document
-from cdgmc.rules import Rules
+from cdgmc.rules import Rules, document_of
 from cdgmc.runtime.columns.inference import locate
+from cdgmc.runtime.fields import PRESENT, Field
+from cdgmc.runtime.schema import Values, read_table, warn_of_identifiers
 from cdgmc.runtime.tables.base import Options
 from cdgmc.runtime.tables.frame import FrameTable
 
@@ -27,6 +26,9 @@ class Rows(NamedTuple):
 
     scalars: Tensor  # (rows, scalars)
     hot: Tensor  # (rows, groups): the position of each group's 1; past the end if it has none
+
+    def take(self, rows: Any) -> "Rows":
+        return Rows(self.scalars[rows], self.hot[rows])
 
 
 class Place(NamedTuple):
@@ -83,8 +85,9 @@ class Encoder(nn.Module):
 
         With `modes` of 1, numbers are scaled by their range; with more, by a mixture's modes.
         """
-        document = rules.document if rules else parse("")
+        document = document_of(rules)
         fields, table = read_table(FrameTable(data, Options()), document, column_types or {})
+        warn_of_identifiers(fields)
         encoder = cls.learn(fields, table, document, modes, random_state)
         return encoder, encoder.dense(encoder.encode(table, random_state))
 
@@ -112,7 +115,7 @@ class Encoder(nn.Module):
         scalar, group, _ = self.places[column]
         return ([] if scalar is None else [scalar]) + self.group_positions(group)
 
-    def encode(self, table: Values, seed: int) -> Rows:
+    def encode(self, table: Values, seed: int | None) -> Rows:
         random = np.random.default_rng(seed)
         scalars = np.zeros((table.rows, self.scalars), np.float32)
         hot = np.zeros((table.rows, self.groups.count), np.int32)

@@ -12,16 +12,16 @@ from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.plan import Exact, Plan
 from cdgmc.compiler.types import declared_type, labels_in_rules
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
-from cdgmc.generators.fields import PRESENT, Field
-from cdgmc.generators.schema import Values
 from cdgmc.grammar.document import Document, keyword_of, read_document
 from cdgmc.grammar.source import RuleError, Source
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.columns.base import Cells, Column, Profile
 from cdgmc.runtime.columns.inference import locate
+from cdgmc.runtime.fields import PRESENT, Field
 from cdgmc.runtime.jobs import checker_for, repairer_for, report_on
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.reports import CheckReport
+from cdgmc.runtime.schema import Values
 
 INVALID_ROW_CHOICES = ("repair", "drop", "error")
 _SUSPICIOUS_SHARE = 0.25

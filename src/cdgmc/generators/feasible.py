@@ -10,7 +10,7 @@ import numpy as np
 
 from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Plan
 from cdgmc.generators.codes import Code
-from cdgmc.generators.fields import PRESENT
+from cdgmc.runtime.fields import PRESENT
 
 ROUNDING = 1e-12  # relative to the sizes of a sum's terms
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +13,10 @@ from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.feasible import Clauses
 from cdgmc.generators.glue import Constrain
 from cdgmc.generators.products import Linear
-from cdgmc.generators.schema import Values
+from cdgmc.runtime.schema import Values
+
+if TYPE_CHECKING:
+    from cdgmc.generators.private.descent import PrivateDescent
 
 _ROWS_A_PASS = 1024  # through a network: its activations then stay in the cache
 
@@ -28,6 +31,7 @@ class Session(NamedTuple):
     constrain: Constrain | None  # None unless the rules take part in training
     optimizers: Sequence[torch.optim.Optimizer]
     random: torch.Generator
+    private: "PrivateDescent | None"  # if there is one, it has the real rows, and `data` is made up
 
     def real(self, index: Tensor) -> Tensor:
         return self.encoder.dense(self.data, index)
@@ -48,6 +52,9 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def optimizers(self) -> list[torch.optim.Optimizer]: ...
+
+    def begin(self, session: Session) -> None:
+        """Called once, before the first step."""
 
     @abstractmethod
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:

@@ -6,9 +6,9 @@ import numpy as np
 
 from cdgmc.errors import CdgmcError
 from cdgmc.extras import needs_extra
-from cdgmc.generators.fields import PRESENT
-from cdgmc.generators.schema import Values
 from cdgmc.grammar.source import with_suggestion
+from cdgmc.runtime.fields import PRESENT
+from cdgmc.runtime.schema import Values
 
 ORDERS = ("auto", "given", "random", "corr", "kde", "wasserstein", "causal")
 Order = str | Sequence[str] | Mapping[str, Iterable[str]]  # a name, columns, or each one's causes

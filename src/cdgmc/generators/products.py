@@ -25,7 +25,8 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        return linear(input, self.weight, self.bias)
+        outputs = linear(input.flatten(0, -2), self.weight, self.bias)
+        return outputs.view(*input.shape[:-1], self.out_features)
 
 
 def _product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

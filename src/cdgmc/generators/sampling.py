@@ -10,11 +10,11 @@ from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.generators.encoder import Encoder
 from cdgmc.generators.enforcement import Enforcement, combine
 from cdgmc.generators.feasible import clauses_by_column
-from cdgmc.generators.fields import PRESENT
 from cdgmc.generators.network import ColumnwiseNetwork, Guide, Network
-from cdgmc.generators.schema import Values
 from cdgmc.grammar.document import Document
+from cdgmc.runtime.fields import PRESENT
 from cdgmc.runtime.jobs import repairer_for
+from cdgmc.runtime.schema import Values
 
 ROWS_A_PART = 2**15
 _TRIAL_ROWS = 10_000

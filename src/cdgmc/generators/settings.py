@@ -1,6 +1,9 @@
 """Check what users pass to a generator."""
 
+import re
 import secrets
+from collections.abc import Iterator
+from dataclasses import fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,44 +12,65 @@ import torch
 from cdgmc.errors import CdgmcError
 from cdgmc.generators.enforcement import INVALID_ROW_CHOICES
 from cdgmc.generators.orders import ORDERS
-from cdgmc.grammar.document import Document
-from cdgmc.rules import Rules, compile
 
+_ABOVE_ZERO = ("epsilon", "delta", "noise_multiplier", "max_grad_norm")
 _CHOICES = {"constrain": ("train", "sample", "off"), "invalid_rows": (None, *INVALID_ROW_CHOICES)}
 
 
 def validate(model: Any) -> None:
-    """Report every bad setting at once. A setting must be of the same kind as its default."""
-    problems = []
-    for name, value in model.get_params(False).items():
-        default = getattr(type(model), name)
-        choices = ORDERS if name == "order" and isinstance(value, str) else _CHOICES.get(name)
-        if choices and value not in choices:
-            problems.append(f"{name} must be one of {', '.join(map(str, choices))}")
-        elif type(default) is tuple and not isinstance(value, tuple | list):
-            problems.append(f"{name} is the layers' widths, such as {default}")
-        elif type(default) in (int, tuple):
-            sizes = value if type(default) is tuple else [value]
-
-            least = 2 if name == "batch_size" else 1
-            if not sizes or not all(isinstance(n, Integral) and int(n) >= least for n in sizes):
-                problems.append(f"{name} must be whole and at least {least}")
-        elif type(default) is float and not (isinstance(value, Real) and float(value) >= 0):
-            problems.append(f"{name} must be a number of at least 0")
+    """Report every bad setting at once."""
+    settings = model.get_params(False)
+    problems = [
+        f"{name} must be {wanted}"
+        for name, value in settings.items()
+        if value is not getattr(type(model), name) and (wanted := _wanted(type(model), name, value))
+    ]
     try:
         torch.empty(0, device=model.device)
-    except (RuntimeError, AssertionError):
+    except (RuntimeError, AssertionError, TypeError):
         problems.append(f"the device {model.device!r} is not available")
-    if problems:
+    if problems := problems or list(_privacy_problems(model)):
         raise CdgmcError("; ".join(problems))
 
 
-def document_of(rules: Rules | str | None) -> Document | None:
-    if isinstance(rules, str):
-        return compile(rules).document
-    if rules is not None and not isinstance(rules, Rules):
-        raise CdgmcError("`rules` is rule text, or the result of cdgmc.compile or compile_file")
-    return rules.document if rules else None
+def _wanted(kind: type, name: str, value: Any) -> str | None:
+    """What the setting must be, if it is not that."""
+    annotation = str(next(each.type for each in fields(kind) if each.name == name))
+    choices = ORDERS if name == "order" and isinstance(value, str) else _CHOICES.get(name)
+    if choices:
+        return None if value in choices else f"one of {', '.join(map(str, choices))}"
+    if name == "hidden":
+        is_list = isinstance(value, tuple | list) and value
+        return None if is_list and all(map(_is_count, value)) else "the layers' widths, as (64, 64)"
+    if name in _ABOVE_ZERO:
+        return (
+            None if isinstance(value, Real) and 0 < value < 1e6 else "a number above 0, under 1e6"
+        )
+    if re.match(r"(<class ')?int", annotation) and name != "random_state":
+        least = 2 if name == "batch_size" else 1
+        return None if _is_count(value, least) else f"whole and at least {least}"
+    if re.match(r"(<class ')?float", annotation):
+        return None if isinstance(value, Real) and float(value) >= 0 else "a number of at least 0"
+    return None
+
+
+def _is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and int(value) >= least
+
+
+def _privacy_problems(model: Any) -> Iterator[str]:
+    if not model.is_private:
+        if model.delta is not None or model.max_grad_norm != 1:
+            yield "delta and max_grad_norm need epsilon or noise_multiplier"
+        return
+    if not model._can_be_private:
+        yield f"{type(model).__name__} cannot be private; use autoregressive or dpctgan"
+    if model.epsilon and model.noise_multiplier:
+        yield "give either epsilon or noise_multiplier, as each decides the other"
+    if model.order in ("corr", "kde", "wasserstein", "causal"):
+        yield f"the order {model.order} is learned from the rows, so a private fit cannot use it"
+    if model.invalid_rows == "error":
+        yield "a private fit cannot tell whether rows break a rule; use `cdgmc check` for that"
 
 
 def seed_of(random_state: int | None) -> int:

@@ -72,6 +72,7 @@ class Checkpoint:
 def train(
     network: Network,
     session: Session,
+    rows: int,
     epochs: int,
     batch_size: int,
     show_progress: bool | None,
@@ -80,8 +81,8 @@ def train(
 ) -> list[dict[str, float]]:
     """Returns each epoch's mean losses. Training stops early if `after_epoch` returns False."""
     history = checkpoint.restore(network, session) if checkpoint else []
-    rows, saved_at = len(session.data.hot), -math.inf
-    steps = max(1, rows // batch_size)  # the rows left over are shared out
+    steps, saved_at = steps_an_epoch(rows, batch_size), -math.inf
+    network.begin(session)
     hidden = None if show_progress is None else not show_progress
     with tqdm(
         total=epochs * steps, initial=len(history) * steps, unit="step", disable=hidden
@@ -110,6 +111,10 @@ def train(
     if not all(each.isfinite().all() for each in network.generator.state_dict().values()):
         raise diverged(len(history))
     return history
+
+
+def steps_an_epoch(rows: int, batch_size: int) -> int:
+    return max(1, rows // batch_size)  # the rows left over are shared out
 
 
 def _step(network: Network, session: Session, batch: Tensor, epoch: int) -> dict[str, float]:

@@ -13,8 +13,8 @@ from cdgmc.generators.codes import Code
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.feasible import clauses_by_column
-from cdgmc.generators.fields import PRESENT, Field
-from cdgmc.generators.schema import Values
+from cdgmc.runtime.fields import PRESENT, Field
+from cdgmc.runtime.schema import Values
 
 
 class TokenEncoder(Encoder):
@@ -28,7 +28,10 @@ class TokenEncoder(Encoder):
         self.scales = np.array([[field.column.format.scale or 1] for field in fields])
 
     @classmethod
-    def around(cls, plain: Encoder, table: Values, rules: Enforcement | None) -> "TokenEncoder":
+    def around(
+        cls, plain: Encoder, table: Values, rules: Enforcement | None, made_up: bool
+    ) -> "TokenEncoder":
+        """A `made_up` table has no links between its columns to learn from."""
         # The tokens hold what is learned of the values, so no extreme one need be stored.
         encoder = cls(plain.fields, [Code([0.0], [], [1.0], c.states) for c in plain.codes], [])
         clauses, ruled = {}, list[int]()
@@ -42,7 +45,9 @@ class TokenEncoder(Encoder):
             ruled = [rules.positions[name] for name in plan.order]
         others = [at for at in range(len(plain.fields)) if at not in ruled]
         encoder.tokens = [
-            Tokens.learn(at, plain.fields[at], steps, table.states[at], clauses.get(at, []))
+            Tokens.learn(
+                at, plain.fields[at], steps, table.states[at], clauses.get(at, []), made_up
+            )
             for at in [*ruled, *others]
         ]
         return encoder
@@ -56,7 +61,7 @@ class TokenEncoder(Encoder):
                 np.rint(values * scale, out=values)
         return steps
 
-    def encode(self, table: Values, seed: int) -> Rows:
+    def encode(self, table: Values, seed: int | None) -> Rows:
         steps, count = self.steps(table), len(self.tokens)
         chosen = np.empty((table.rows, count), np.int16)
         scalars = np.empty(

@@ -8,9 +8,9 @@ from scipy.special import ndtri
 
 from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS, ROWS_A_BIN, Marginal
 from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
-from cdgmc.generators.fields import PRESENT, Field
+from cdgmc.runtime.fields import PRESENT, Field
 
-_MOST_BINS = 64
+_MOST_BINS, _PRIVATE_BINS = 64, 20
 _WORTH_AN_ANCHOR = 0.05  # nats a row
 _POINT = 1e-9  # of a real column's range: how wide a single value counts in a condition
 
@@ -32,17 +32,27 @@ class Tokens:
 
     @classmethod
     def learn(
-        cls, column: int, field: Field, steps: np.ndarray, states: np.ndarray, clauses: Clauses
+        cls,
+        column: int,
+        field: Field,
+        steps: np.ndarray,
+        states: np.ndarray,
+        clauses: Clauses,
+        made_up: bool,
     ) -> "Tokens":
         present, on_grid = states == PRESENT, bool(field.column.format.scale)
         is_label = field.is_category or field.identifier is not None
         low, high, _ = feasible(clauses, column, steps, on_grid)
         low, high = low[present], high[present]
         values = steps[column, present]
-        bins = int(np.clip(len(values) // ROWS_A_BIN, 8, _MOST_BINS))
+        bins = int(np.clip(len(values) // ROWS_A_BIN, 8, _PRIVATE_BINS if made_up else _MOST_BINS))
         plain = Marginal.learn(values, float(on_grid), bins, is_label)
         bounds = {1: low, -1: high}
-        varying = [s for s, b in bounds.items() if not is_label and len(b) and (b != b[0]).any()]
+        varying = [
+            s
+            for s, b in bounds.items()
+            if not (is_label or made_up) and len(b) and (b != b[0]).any()
+        ]
         tokens = cls(column, clauses, on_grid, is_label, 0, [], [], [], plain, plain)
 
         def cost(anchor: int) -> float:

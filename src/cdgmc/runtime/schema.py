@@ -1,4 +1,4 @@
-"""Read a training table: what each column is, and its values as numbers."""
+"""Read a whole table: what each column is, and its values as numbers."""
 
 import re
 import warnings
@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
-from cdgmc.generators.fields import MISSING, PRESENT, Field
 from cdgmc.grammar.document import MAX_PLACES, Document
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
@@ -25,6 +24,7 @@ from cdgmc.runtime.columns.inference import (
     warn_of_absent_labels,
 )
 from cdgmc.runtime.columns.reading import read_cells
+from cdgmc.runtime.fields import MISSING, PRESENT, Field
 from cdgmc.runtime.tables.base import Table
 from cdgmc.runtime.tables.frame import FrameTable
 
@@ -57,25 +57,16 @@ class Values(NamedTuple):
 
 
 def read_table(
-    table: Table, document: Document, column_types: Mapping[str, str]
+    table: Table, document: Document, column_types: Mapping[str, str], with_dtypes: bool = True
 ) -> tuple[list[Field], Values]:
-    header = list(table.header)
-    chunks = list(table.chunks())
-    if not header or sum(chunk.rows for chunk in chunks) < 2:
-        raise DataError("a model needs a table with at least one column and two rows")
+    header, arrays = list(table.header), whole_columns(table)
     ruled = {at: name for name, at in locate(document, header).items()}
-    names = [
-        ruled.get(at, f"{name}" if header.count(name) == 1 else "")
-        for at, name in enumerate(header)
-    ]
-    if len(set(names)) < len(names) or any(header.count(name) > 1 for name in header):
-        raise DataError("the table has several columns of one name; rename them")
-    wishes = _wishes(column_types, header, ruled, document)
+    names = [ruled.get(at, name) for at, name in enumerate(header)]
+    wishes = wishes_by_position(column_types, header, ruled, document)
     given = first_readings(document, table.decimal, table.date_format)
     cells: dict[str, Cells] = {}
     profiles: dict[str, Profile] = {}
-    for at, name in enumerate(names):
-        array = pa.concat_arrays([chunk.column(at) for chunk in chunks])
+    for at, (name, array) in enumerate(zip(names, arrays, strict=True)):
         reading = given.get(name, Reading(name, None, table.decimal, table.date_format, (), True))
         cells[name] = _read(array, reading, wishes.get(at), at in ruled)
         profiles[name] = cells[name].profile()
@@ -93,22 +84,37 @@ def read_table(
                 f"column {header[at]!r} has whole numbers beyond 2^53, which a model cannot learn "
                 "as numbers; give it the type identifier or category"
             )
-        if isinstance(table, FrameTable):
-            field = _with_dtype(field, table.frame.columns[at], table.frame.iloc[:, at])
+        if with_dtypes and isinstance(table, FrameTable):
+            field = with_dtype(field, table.frame.columns[at], table.frame.iloc[:, at])
         fields.append(field)
         values.append(own)
         states.append(own_states)
+    return fields, Values(np.stack(values), np.stack(states))
+
+
+def whole_columns(table: Table) -> list[pa.Array]:
+    header, chunks = table.header, list(table.chunks())
+    if not header or sum(chunk.rows for chunk in chunks) < 2:
+        raise DataError("the table needs at least one column and two rows")
+    if len(set(header)) < len(header):
+        raise DataError("the table has several columns of one name; rename them")
+    return [
+        pa.concat_arrays([plain_array(chunk.column(at)) for chunk in chunks])
+        for at in range(len(header))
+    ]
+
+
+def warn_of_identifiers(fields: Sequence[Field]) -> None:
     if fresh := [repr(field.name) for field in fields if field.identifier is not None]:
         message = (
             f"not learned, and filled with fresh unique values: {', '.join(fresh)}. These are "
             "taken for identifiers or free text; to learn one, give its "
             "type with --type or `column_types`"
         )
-        warnings.warn(message, CdgmcWarning, stacklevel=4)
-    return fields, Values(np.stack(values), np.stack(states))
+        warnings.warn(message, CdgmcWarning, stacklevel=3)
 
 
-def _wishes(
+def wishes_by_position(
     column_types: Mapping[str, str],
     header: Sequence[str],
     ruled: dict[int, str],
@@ -131,7 +137,6 @@ def _wishes(
 
 
 def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -> Cells:
-    array = plain_array(array)
     as_labels = reading._replace(kind="category")
     if wish in _TYPES:
         reading = reading._replace(kind=_TYPES[wish].kind, declared=_TYPES[wish])
@@ -225,7 +230,7 @@ def _as_identifier(field: Field, present: np.ndarray) -> Field:
     return replace(field, column=column, identifier=prefix, template=template)
 
 
-def _with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:
+def with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:
     dtype, categories = series.dtype, None
     if isinstance(dtype, pd.CategoricalDtype):
         is_plain = dtype.categories.dtype.kind in "OUifb" and field.identifier is None

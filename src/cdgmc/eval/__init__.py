@@ -1,0 +1,1 @@
+"""Measures of a synthetic table, and their report. They know no generator."""

@@ -1,0 +1,112 @@
+"""Checks for copied rows. Passing them does not show that a table is private."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+from sklearn.neighbors import NearestNeighbors
+
+from cdgmc.eval.detection import FEWEST_ROWS
+from cdgmc.eval.tables import Tables, at_most
+from cdgmc.eval.utility import Prediction
+
+Embedding = Callable[[np.ndarray], np.ndarray]
+
+_QUERIES = 3000  # rows that look for their nearest neighbour
+_MOST_COMPARED = 50_000
+_MOST_LABELS = 50
+
+
+def copying(tables: Tables, target: int | None, weight: float, seed: int) -> dict[str, Any]:
+    real, fake, holdout = tables.real, tables.synthetic, tables.holdout
+    risk = ClosestRecord(real, learned_embedding(tables, target, seed), weight, seed)
+    known = _hashes(real)
+    closer, compared = (None, 0) if holdout is None else _closer(tables, holdout, seed)
+    return {
+        "exact_copy_share": float(np.isin(_hashes(fake), known).mean()),
+        "holdout_exact_copy_share": (
+            None if holdout is None else float(np.isin(_hashes(holdout), known).mean())
+        ),
+        "real_duplicate_share": float(pd.Series(known).duplicated(keep=False).mean()),
+        "closer_to_training_share": closer,
+        "compared_rows": compared,
+        "at_risk_share": risk.share(fake),
+        "holdout_at_risk_share": None if holdout is None else risk.share(holdout),
+        "risk_weight": weight,
+        "reused_identifiers": tables.identifiers,
+    }
+
+
+class ClosestRecord:
+    """Hermsen and Mandal, section 5. A weight below 1 counts more rows as at risk."""
+
+    def __init__(self, real: np.ndarray, embed: Embedding, weight: float, seed: int) -> None:
+        self._real, self._embed, self._weight, self._seed = embed(real), embed, weight, seed
+        self._index = _index(self._real)
+
+    def share(self, rows: np.ndarray) -> float:
+        """Of rows that are nearer to a real row than that row's own nearest neighbour is."""
+        points = self._embed(at_most(_QUERIES, rows, self._seed))
+        nearest = self._real[self._index.kneighbors(points, 1, False)[:, 0]]
+        neighbour = self._real[self._index.kneighbors(nearest, 2, False)[:, 1]]
+        outer, inner = (np.linalg.norm(each - nearest, axis=1) for each in (points, neighbour))
+        return float((self._weight * outer < inner).mean())
+
+
+def learned_embedding(tables: Tables, target: int | None, seed: int) -> Embedding:
+    """The inputs of a network that predicts the target, or the last column, and that column."""
+    column = len(tables.fields) - 1 if target is None else target
+    prediction = Prediction(tables, column, seed)
+    rows, targets = prediction.examples(tables.real)
+    if not prediction.task.sizes or len(targets) < FEWEST_ROWS or not np.ptp(targets):
+        return rank_embedding(tables.real, tables.sizes)
+    if prediction.task.kind == "regression":
+        targets = rankdata(targets) / len(targets)
+    # Without labels there is nothing to learn: the inputs are the standardised numbers.
+    steps = {} if any(prediction.task.sizes) else {"most_steps": 5}
+    network = prediction.task.model("embedding_mlp", **steps).fit(rows, targets)
+    last = rank_embedding(tables.real[:, [column]], [tables.sizes[column]])
+    return lambda rows: np.hstack([network.embed(prediction.inputs(rows)), last(rows[:, [column]])])
+
+
+def rank_embedding(reference: np.ndarray, sizes: list[int]) -> Embedding:
+    """Numbers as their ranks from 0 to 1, and labels at a distance of 1 from each other."""
+    ordered = [np.sort(values[~np.isnan(values)]) for values in reference.T]
+
+    def column(values: np.ndarray, known: np.ndarray, size: int) -> np.ndarray:
+        if size:  # rarer labels share the places of others
+            return np.eye(min(size + 1, _MOST_LABELS), dtype=np.float32)[
+                np.nan_to_num(values + 1).astype(int) % _MOST_LABELS
+            ] * np.float32(0.5**0.5)
+        ranks = np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")
+        scaled = np.where(np.isnan(values), -0.5, ranks / max(2 * len(known), 1))
+        return scaled[:, None].astype(np.float32)
+
+    return lambda rows: np.hstack(list(map(column, rows.T, ordered, sizes)))
+
+
+def nearest_distances(points: np.ndarray, among: np.ndarray, count: int = 1) -> np.ndarray:
+    """(points, count). Computed anew from the rows found, so that equal rows give equal values."""
+    found = _index(among).kneighbors(points, min(count, len(among)), False)
+    return np.asarray(np.linalg.norm(among[found] - points[:, None], axis=2))
+
+
+def _closer(tables: Tables, holdout: np.ndarray, seed: int) -> tuple[float, int]:
+    """The share nearer to training than to an equally large holdout, with ties as halves."""
+    count = min(len(tables.real), len(holdout), _MOST_COMPARED)
+    both = [at_most(count, each, seed + 1) for each in (tables.real, holdout)]
+    embed = rank_embedding(np.vstack(both), tables.sizes)
+    points = embed(at_most(_QUERIES, tables.synthetic, seed))
+    training, fresh = (nearest_distances(points, embed(each)) for each in both)
+    return float(np.sign(fresh - training).mean(dtype=float) / 2 + 0.5), min(count, len(points))
+
+
+def _index(points: np.ndarray) -> Any:
+    return NearestNeighbors(algorithm="brute").fit(points)
+
+
+def _hashes(rows: np.ndarray) -> np.ndarray:
+    same_zeros_and_gaps = np.where(np.isnan(rows), np.inf, rows + 0.0)
+    return pd.util.hash_pandas_object(pd.DataFrame(same_zeros_and_gaps), index=False).to_numpy()

@@ -1,0 +1,70 @@
+"""A shadow-model attack that asks whether a set of records was in the training table."""
+
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest, zscore
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+from cdgmc.eval.copying import nearest_distances, rank_embedding
+
+SET_SIZE = 50
+LOW_FALSE_POSITIVE_RATE = 0.05
+_NEIGHBOURS = 10
+
+
+def outliers(rows: np.ndarray) -> np.ndarray:
+    """Positions of the most outlying rows by COPOD. Labels are numbered from common to rare."""
+    from pyod.models.copod import COPOD
+
+    filled = np.where(np.isnan(rows), np.ma.median(np.ma.masked_invalid(rows), 0).filled(0), rows)
+    scores = COPOD().fit(filled[:, np.ptp(filled, axis=0) > 0]).decision_scores_
+    return np.argsort(-scores, kind="stable")[:SET_SIZE]
+
+
+def traces(
+    records: np.ndarray, synthetic: np.ndarray, population: np.ndarray, sizes: list[int]
+) -> np.ndarray:
+    """(records, 3): how near the nearest rows are, and how common the record's cells are."""
+    embed = rank_embedding(population, sizes)
+    distances = nearest_distances(embed(records), embed(synthetic), _NEIGHBOURS) + 1e-3
+    common = np.zeros(len(records))
+    for own, fake, real, size in zip(records.T, synthetic.T, population.T, sizes, strict=True):
+        edges = (
+            np.arange(size) if size else np.quantile(np.nan_to_num(real), np.linspace(0, 1, 201))
+        )
+        counts = np.bincount(np.searchsorted(edges, fake), minlength=len(edges) + 1)
+        common += np.log1p(counts[np.searchsorted(edges, own)])
+    return np.stack([-np.log(distances[:, 0]), -np.log(distances.mean(1)), common], 1)
+
+
+def attack(found: np.ndarray, is_member: np.ndarray) -> dict[str, Any]:
+    """`found` is (fits, records, 3). Each fit is judged by a model trained on other fits."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        spread = found.std(0)
+        evidence = np.where(spread > 1e-9, (found - found.mean(0)) / spread, 0).mean(1)
+    evidence = np.nan_to_num(zscore(evidence)) if evidence.any() else evidence
+    members = int(is_member.sum())
+    folds = StratifiedKFold(min(4, members, len(is_member) - members))
+    model = LogisticRegression(C=0.1, fit_intercept=False, class_weight="balanced")
+    scores = cross_val_predict(model, evidence, is_member, cv=folds, method="decision_function")
+    false, true, _ = roc_curve(is_member, scores, drop_intermediate=False)
+    auc, rate = roc_auc_score(is_member, scores), true[false <= LOW_FALSE_POSITIVE_RATE].max()
+    return {
+        "auc": float(auc),
+        "auc_interval": _auc_interval(auc, members, len(is_member) - members),
+        "tpr": float(rate),
+        "tpr_interval": list(map(float, binomtest(round(rate * members), members).proportion_ci())),
+    }
+
+
+def _auc_interval(auc: float, positives: int, negatives: int) -> list[float]:
+    """Newcombe's 95% score interval, which unlike a bootstrap keeps its width at an AUC of 1."""
+    area, others = np.linspace(0, 1, 1001), (positives + negatives) / 2 - 1
+    shape = 1 + others * ((1 - area) / (2 - area) + area / (1 + area))
+    plausible = np.square(auc - area) <= 1.96**2 * area * (1 - area) * shape / (
+        positives * negatives
+    )
+    return [float(area[plausible].min()), float(area[plausible].max())]

@@ -1,0 +1,146 @@
+"""Real, synthetic and holdout tables as matrices with the same columns and label codes."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.errors import DataError
+from cdgmc.grammar.document import Document
+from cdgmc.grammar.source import with_suggestion
+from cdgmc.rules import ReadOptions, document_of, open_data
+from cdgmc.runtime.columns.inference import fold, settle
+from cdgmc.runtime.columns.reading import read_cells
+from cdgmc.runtime.fields import Field
+from cdgmc.runtime.schema import read_table, whole_columns
+from cdgmc.runtime.tables.base import Table
+
+_LARGEST = 1e30  # XGBoost and PyTorch compute in float32
+
+
+class Tables(NamedTuple):
+    """Each matrix is (rows, fields), with NaN for a missing cell and times in seconds.
+
+    A label is its position in the field's labels; one past the last stands for any other.
+    """
+
+    fields: list[Field]
+    real: np.ndarray
+    synthetic: np.ndarray
+    holdout: np.ndarray | None
+    identifiers: dict[str, float]  # left out of the matrices; the share of cells that are real ones
+
+    @property
+    def names(self) -> list[str]:
+        return [str(field.name) for field in self.fields]
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many codes each column has; 0 for numbers and times."""
+        return [f.is_category * (len(f.column.type.labels) + 1) for f in self.fields]
+
+    def position(self, target: str) -> int:
+        if target in self.identifiers:
+            raise DataError(
+                f"the target {target!r} is taken for an identifier; give its type with --type"
+            )
+        if target not in self.names:
+            raise DataError(
+                with_suggestion(f"the real table has no column {target!r}", target, self.names)
+            )
+        return self.names.index(target)
+
+
+def read_tables(
+    real: object,
+    synthetic: object,
+    holdout: object | None,
+    document: Document,
+    column_types: Mapping[str, str],
+    options: ReadOptions,
+) -> Tables:
+    with blaming("real"), open_data(real, document, options) as source:
+        every = read_table(source, document, column_types)[0]
+        fields = [field for field in every if field.identifier is None]
+        private = [field for field in every if field.identifier is not None]
+        if not fields:
+            raise DataError("every column is taken for an identifier; give types with --type")
+        real_identifiers = _columns(source, private) if private else {}
+        matrix = _matrix(source, fields)
+    with blaming("synthetic"), open_data(synthetic, document, options) as source:
+        fake = _matrix(source, fields)
+        reused = dict.fromkeys(real_identifiers, 0.0)
+        for name, cells in _columns(source, private, required=False).items():
+            known = real_identifiers[name].cast(pa.string()).drop_null()
+            known = known.filter(pc.not_equal(known, ""))
+            reused[name] = pc.is_in(cells.cast(pa.string()), known).true_count / len(cells)
+    if holdout is None:
+        return Tables(fields, matrix, fake, None, reused)
+    with blaming("holdout"), open_data(holdout, document, options) as source:
+        return Tables(fields, matrix, fake, _matrix(source, fields), reused)
+
+
+@contextmanager
+def blaming(role: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"in the {role} table: {error}") from None
+
+
+def at_most(count: int, rows: np.ndarray, seed: int) -> np.ndarray:
+    """A random sample in random order."""
+    return rows[np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), False)]
+
+
+def _columns(source: Table, fields: Sequence[Field], required: bool = True) -> dict[str, pa.Array]:
+    """By name; failing that, as rules match names."""
+    arrays, header, found = whole_columns(source), list(source.header), {}
+    folded = list(map(fold, header))
+    for name in (str(field.name) for field in fields):
+        if name in header or fold(name) in folded:
+            at = header.index(name) if name in header else folded.index(fold(name))
+            found[name] = arrays[at]
+        elif required:
+            raise DataError(with_suggestion(f"there is no column {name!r}", name, header))
+    return found
+
+
+def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
+    arrays, cells = _columns(source, fields), {}
+    for field, (name, array) in zip(fields, arrays.items(), strict=True):
+        kind = field.column.reading.kind
+        reading = field.column.reading._replace(
+            kind=kind if kind in ("category", "time") else None,  # True may be written as 1
+            decimal=source.decimal,
+            date_format=source.date_format,
+            may_be_text=kind is None,
+        )
+        cells[name] = read_cells(array, reading, 0)
+    readings = {name: each.reading for name, each in cells.items()}
+    settled = settle(document_of(None), readings, {n: c.profile() for n, c in cells.items()})
+    columns = []
+    for field, own, column in zip(fields, cells.values(), settled, strict=True):
+        kinds = {field.column.type.kind, column.type.kind}
+        if len(kinds) > 1 and "unknown" not in kinds:
+            raise DataError(f"column {field.name!r} does not hold what the real one does")
+        step = float(column.type.step or 1) if column.type.kind == "time" else 1.0
+        columns.append(own.floats(field.column if field.is_category else column) * step)
+        if column.format.narrow and not field.is_category:
+            columns[-1] = _as_written(columns[-1])
+    return _checked(np.array(columns))
+
+
+def _as_written(values: np.ndarray) -> np.ndarray:
+    """A float32 stands for its shortest spelling, so that a copy is found in either type."""
+    text = pa.array(values.astype(np.float32)).cast(pa.string())
+    return np.asarray(text.cast(pa.float64()).to_numpy())
+
+
+def _checked(columns: np.ndarray) -> np.ndarray:
+    if (np.abs(columns) > _LARGEST).any():
+        raise DataError(f"a number is beyond ±{_LARGEST:.0e}, which the measures cannot take")
+    return columns.T

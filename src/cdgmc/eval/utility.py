@@ -1,0 +1,95 @@
+"""Train on synthetic rows and test on real ones, beside the same models trained on real rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cdgmc.errors import CdgmcError
+from cdgmc.eval.detection import FEWEST_ROWS
+from cdgmc.eval.learners import FAMILIES, Examples, Task, mean_scores
+from cdgmc.eval.tables import Tables, at_most
+
+_MOST_ROWS = 100_000
+_MOST_TEST_ROWS = 20_000
+_MOST_NUMERIC_CLASSES = 10
+_MOST_CLASSES = 100
+
+
+class Prediction:
+    """One column from the others."""
+
+    def __init__(self, tables: Tables, column: int, seed: int, kind: str | None = None) -> None:
+        self._column, known = column, tables.real[:, column]
+        levels, counts = np.unique(known[~np.isnan(known)], return_counts=True)
+        is_label = bool(tables.sizes[column])
+        if kind not in (None, "classification", "regression") or (
+            is_label and kind == "regression"
+        ):
+            raise CdgmcError("the task is classification or, for a number, regression")
+        if kind == "regression" or not (kind or is_label or len(levels) <= _MOST_NUMERIC_CLASSES):
+            kind = "regression"
+        else:
+            kind = "binary" if len(levels) <= 2 else "multiclass"
+        # From common to rare, so that a binary task's positive class is the rarer one.
+        self._classes = levels[np.argsort(-counts, kind="stable")][:_MOST_CLASSES]
+        self.task = Task(kind, np.delete(tables.sizes, column).tolist(), seed)
+
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        return np.delete(rows, self._column, 1)
+
+    def examples(self, rows: np.ndarray, most: int = _MOST_ROWS) -> Examples:
+        """In random order, without the rows whose target is missing or not a real class."""
+        rows = at_most(most, rows, self.task.seed)
+        targets = rows[:, self._column]
+        if self.task.kind != "regression" and len(self._classes):
+            matches = targets[:, None] == self._classes
+            targets = np.where(matches.any(1), matches.argmax(1), np.nan)
+        known = ~np.isnan(targets)
+        return Examples(self.inputs(rows[known]), targets[known])
+
+
+def utility(
+    tables: Tables,
+    prediction: Prediction,
+    full: bool = False,
+    families: Sequence[str] | None = None,
+    baseline: bool = True,
+) -> dict[str, Any] | str:
+    """The scores, or why there are none."""
+    task, real = prediction.task, prediction.examples(tables.real)
+    if not task.sizes:
+        return "the table has no other column to predict the target from"
+    if tables.holdout is None:
+        real, test = _last_fifth(real)
+    else:
+        test = prediction.examples(tables.holdout, _MOST_TEST_ROWS)
+    real, validation = _last_fifth(real) if full else (real, None)
+    fake = prediction.examples(tables.synthetic)
+    if min(len(each.rows) for each in (real, test, fake)) < FEWEST_ROWS:
+        return f"a table has fewer than {FEWEST_ROWS} rows with a value of the real target"
+    if len(np.unique(test.targets)) < 2:
+        return "the target has only one value in the real test rows"
+    families = families or (*FAMILIES[task.kind], "embedding_mlp")
+
+    def summary(train: Examples) -> dict[str, Any]:
+        by_family = task.scores(families, train, test, validation)
+        return {"mean": mean_scores(by_family), "families": by_family}
+
+    return {
+        "task": task.kind,
+        "tested_on": "real" if tables.holdout is None else "holdout",
+        "one_class": len(np.unique(fake.targets)) < 2,
+        "synthetic": summary(fake),
+        "real": summary(real) if baseline else None,
+    }
+
+
+def headline(task: str) -> str:
+    """The one score of XGBoost that stands for the rest."""
+    return "explained_variance" if task == "regression" else "auc"
+
+
+def _last_fifth(examples: Examples) -> tuple[Examples, Examples]:
+    rest, last = map(Examples, *(np.split(each, [len(each) * 4 // 5]) for each in examples))
+    return rest, last

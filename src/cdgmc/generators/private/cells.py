@@ -1,0 +1,121 @@
+"""Read each cell on its own. Nothing here fails, or lets one row change how another is read."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.compiler.types import SECONDS_A_DAY
+from cdgmc.runtime.columns.base import MOST_PLACES, is_text, mask, without_gaps
+from cdgmc.runtime.columns.numbers import TRUTH_WORDS, off_grid
+from cdgmc.runtime.columns.times import MISSING_TIMES
+
+NUMBER_FORMS = ("integer", *(f"decimal({n})" for n in range(1, MOST_PLACES + 1)), "real")
+TIME_FORMS = ("date", "datetime", "zoned")
+FORMS = (*NUMBER_FORMS, *TIME_FORMS, "boolean", "category", "spelled date")
+
+_A_MADE_UP_TIME = datetime(2000, 1, 2, 3, 4, 5)
+_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
+_ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[-+]\d\d:?(\d\d)?)?)?$"
+
+
+class RawColumn(NamedTuple):
+    array: pa.Array
+    decimal: str
+    date_format: str | None
+
+    def stored_form(self) -> str | None:
+        """What the storage type alone says."""
+        stored = self.array.type
+        if pa.types.is_boolean(stored):
+            return "boolean"
+        return (
+            "integer"
+            if pa.types.is_integer(stored)
+            else "date"
+            if pa.types.is_date(stored)
+            else None
+        )
+
+    def gaps(self) -> np.ndarray:
+        return mask(
+            pc.is_null(self._text() if is_text(self.array) else self.array, nan_is_null=True)
+        )
+
+    def forms(self) -> np.ndarray:
+        """Each cell's position in FORMS, or -1 if it is missing."""
+        found, numbers = np.full(len(self.array), FORMS.index("category")), self.numbers()
+        if is_text(self.array):
+            text = self._text()
+            found[_matches(text, r"^\d+[-/.]\w+[-/.]\d+( |$)")] = FORMS.index("spelled date")
+            found[mask(pc.is_in(pc.ascii_lower(text), pa.array(TRUTH_WORDS)))] = FORMS.index(
+                "boolean"
+            )
+            numbers[_matches(text, r"^0\d+$")] = np.nan  # a code such as 007
+        seconds = self.seconds()
+        found[np.isfinite(seconds)] = FORMS.index("datetime")
+        found[seconds % SECONDS_A_DAY == 0] = FORMS.index("date")
+        if is_text(self.array) and not self.date_format:
+            found[np.isfinite(seconds) & _matches(text, r":\d\d[.\d]*[-+Z]")] = FORMS.index("zoned")
+        found[np.isfinite(numbers)] = FORMS.index("real")
+        for places in reversed(range(MOST_PLACES + 1)):
+            fits = np.abs(numbers) < 1e15 / 10**places
+            found[fits & ~off_grid(numbers, 10**places, self.array.type == pa.float32())] = places
+        return np.where(self.gaps(), -1, found)
+
+    def numbers(self, truths: bool = False) -> np.ndarray:
+        """NaN where a cell is none. With `truths`, true and false are 1 and 0."""
+        array = self.array
+        if pa.types.is_temporal(array.type):
+            return np.full(len(array), np.nan)
+        if is_text(array):
+            text = pc.replace_substring(pc.ascii_lower(self._text()), self.decimal, ".")
+            for number, word in enumerate(TRUTH_WORDS if truths else ()):
+                text = pc.if_else(pc.equal(text, word), str(number), text)
+            array = pc.if_else(_matches(text, _NUMBER), text, None)
+        values = array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+        return np.where(np.isfinite(values), values, np.nan)
+
+    def seconds(self) -> np.ndarray:
+        """NaN where a cell is no time. Fractions of a second are dropped."""
+        moments = self.array
+        if is_text(moments):
+            text = self._text()
+            if not self.date_format:
+                text = pc.replace_substring_regex(text, r"(:\d\d)\.\d+", r"\1")
+                text = pc.if_else(_matches(text, _ISO), text, None)
+            form = self.date_format or "ISO8601"
+            moments = pa.array(
+                pd.to_datetime(text.to_pandas(), format=form, errors="coerce", utc=True)
+            )
+        elif not (pa.types.is_date(moments.type) or pa.types.is_timestamp(moments.type)):
+            return np.full(len(moments), np.nan)
+        whole = moments.cast(pa.timestamp("s", getattr(moments.type, "tz", None)), safe=False)
+        return np.array(whole.cast(pa.int64()).to_numpy(zero_copy_only=False), float)
+
+    def labels(self) -> pa.Array:
+        gaps = pc.is_null(self.array, nan_is_null=True)
+        return pc.utf8_trim_whitespace(pc.if_else(gaps, "", self.array.cast(pa.string())))
+
+    def example(self, form: str, number: int) -> pa.Array:
+        """A made-up cell of this form, stored as the column's cells are."""
+        stored = self.array.type
+        if form not in TIME_FORMS:
+            return pa.array(["True" if form == "boolean" else str(number)]).cast(stored)
+        moment = _A_MADE_UP_TIME if form != "date" else datetime(2000, 1, 2)
+        if not is_text(self.array):
+            return pa.array([moment]).cast(stored, safe=False)
+        iso = {"date": "%Y-%m-%d", "datetime": "%Y-%m-%d %H:%M:%S", "zoned": "%Y-%m-%dT%H:%M:%SZ"}
+        return pa.array(
+            [moment.strftime((self.date_format or iso[form]).replace("%z", "+0000"))], stored
+        )
+
+    def _text(self) -> pa.Array:
+        return without_gaps(self.array, MISSING_TIMES)
+
+
+def _matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return mask(pc.match_substring_regex(text, pattern))

@@ -1,0 +1,321 @@
+"""Describe each column from declarations and noisy counts, and make up a table like that.
+
+The made-up table then takes the real one's place wherever a model learns types, bins or shares.
+"""
+
+import warnings
+from collections import Counter as Tally
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.compiler.limits import Budget as CompileBudget
+from cdgmc.compiler.system import System
+from cdgmc.compiler.types import labels_in_rules
+from cdgmc.compiler.wording import spell_number
+from cdgmc.errors import CdgmcWarning, DataError
+from cdgmc.generators.private.budget import Budget
+from cdgmc.generators.private.cells import FORMS, NUMBER_FORMS, TIME_FORMS, RawColumn
+from cdgmc.generators.private.counting import Counter
+from cdgmc.generators.private.histograms import CERTAIN, LIKELY, ZOOMS, Histogram, find_range, zoom
+from cdgmc.grammar.document import Document
+from cdgmc.runtime.columns.base import is_text
+from cdgmc.runtime.columns.inference import locate
+from cdgmc.runtime.fields import MISSING, PRESENT, Field
+from cdgmc.runtime.schema import Values, read_table, whole_columns, wishes_by_position, with_dtype
+from cdgmc.runtime.tables.base import Options, Table
+from cdgmc.runtime.tables.frame import FrameTable
+
+_MADE_UP_ROWS = 20_000
+_TYPES_SHARE = 0.15  # of the columns' budget
+_QUERIES_A_LABEL_COLUMN = 3  # it has one, which is worth this many of a number's
+
+
+class Described(NamedTuple):
+    fields: list[Field]
+    made_up: Values
+    real: Values  # in the fields' terms; still private
+
+
+class _Learned(NamedTuple):
+    values: np.ndarray  # of the real cells; NaN if missing or beyond the description
+    states: np.ndarray
+    histogram: Histogram  # of present values, in steps
+    gaps: np.ndarray  # noisy counts of the states from MISSING on
+
+
+def describe(
+    table: Table, document: Document, column_types: Mapping[str, str], budget: Budget
+) -> Described:
+    ruled = {at: name for name, at in locate(document, table.header).items()}
+    columns = [RawColumn(a, table.decimal, table.date_format) for a in whole_columns(table)]
+    for name, column in zip(table.header, columns, strict=True):
+        _refuse_unreadable(name, column.array.type)
+    names = [ruled.get(at, name) for at, name in enumerate(table.header)]
+    wishes = wishes_by_position(column_types, table.header, ruled, document)
+    forms = _forms(columns, names, wishes, document, budget)
+    fields = _fields(table, columns, names, forms, {}, document)
+    bounds = _declared_bounds(document, ruled, fields)
+
+    labelled = [at for at, form in enumerate(forms) if form == "category"]
+    numbers = [at for at, form in enumerate(forms) if form not in ("category", "identifier")]
+    queries = {
+        "labels": _QUERIES_A_LABEL_COLUMN * len(labelled),
+        "ranges": sum(not np.isfinite(bounds[at]).all() for at in numbers),
+        "bins": ZOOMS * len(numbers),
+        "gaps": len(numbers) / 2,
+    }
+    rho = (budget.for_columns - budget.parts.get("types", 0)) / max(sum(queries.values()), 1)
+    budget.parts |= {part: rho * count for part, count in queries.items() if count}
+
+    counter, delta = (
+        Counter(rho * _QUERIES_A_LABEL_COLUMN),
+        budget.delta / 2 / max(len(labelled), 1),
+    )
+    labels = {
+        at: _count_labels(columns[at], names[at], document, counter, delta) for at in labelled
+    }
+    for at in (at for at in labelled if not labels[at].keys() - {""}):
+        if at in ruled:
+            raise _too_few_rows("labels", names[at], "declare them with `category`")
+        forms[at] = "identifier"
+    fields = _fields(table, columns, names, forms, labels, document)
+
+    random, made_up, real = np.random.default_rng(), [], []
+    for at, (field, column) in enumerate(zip(fields, columns, strict=True)):
+        if forms[at] == "identifier":
+            zeros = np.zeros(len(column.array))
+            learned = _Learned(zeros, zeros, Histogram(*np.array([[0.0], [0], [1]])), zeros[:0])
+        elif field.is_category:
+            learned = _learn_labels(field, column, labels[at])
+        else:
+            learned = _learn_numbers(field, column, *bounds[at], budget.rows, rho)
+        made_up.append(_draw(field, learned, random))
+        real.append(_within(learned, *made_up[-1], random))
+    return Described(
+        fields, *(Values(*map(np.stack, zip(*t, strict=True))) for t in (made_up, real))
+    )
+
+
+def _refuse_unreadable(name: str, stored: pa.DataType) -> None:
+    kinds = (
+        "integer",
+        "floating",
+        "decimal",
+        "boolean",
+        "date",
+        "timestamp",
+        "string",
+        "large_string",
+    )
+    if not any(getattr(pa.types, f"is_{kind}")(stored) for kind in kinds):
+        raise DataError(f"column {name!r} is stored as {stored}, which a model cannot learn")
+
+
+def _forms(
+    columns: Sequence[RawColumn],
+    names: Sequence[str],
+    wishes: Mapping[int, str],
+    document: Document,
+    budget: Budget,
+) -> list[str]:
+    """Each column's type: as declared or stored, or else the finest form that many cells have."""
+    forms, labelled = [], labels_in_rules(document)
+    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
+        declared = document.types.get(name)
+        form = declared and (f"decimal({declared.places})" if declared.places else declared.kind)
+        form = form or wishes.get(at) or "category" * (name in labelled) or column.stored_form()
+        forms.append("boolean" if column.array.type == pa.bool_() else form or "")
+    unknown = [at for at, form in enumerate(forms) if not form]
+    for at in unknown:
+        budget.parts["types"] = _TYPES_SHARE * budget.for_columns
+        counter, stored = Counter(budget.parts["types"] / len(unknown)), columns[at].array.type
+        kinds: list[tuple[str, ...]] = [
+            TIME_FORMS[:2] if pa.types.is_temporal(stored) else NUMBER_FORMS
+        ]
+        if is_text(columns[at].array):
+            kinds += [TIME_FORMS, *((form,) for form in FORMS[-3:])]
+        counts = dict(zip(FORMS, counter.cells(columns[at].forms(), len(FORMS)), strict=True))
+        likeliest = max((form for kind in kinds for form in kind), key=counts.__getitem__)
+        if counts[likeliest] < LIKELY * counter.deviation:  # nearly always missing, or too few rows
+            likeliest = "category" if is_text(columns[at].array) else kinds[0][-1]
+        finer = next(kind[kind.index(likeliest) :] for kind in kinds if likeliest in kind)
+        certain = [form for form in finer if counts[form] > CERTAIN * counter.deviation]
+        forms[at] = [likeliest, *certain][-1]
+        if forms[at] == "spelled date":
+            raise DataError(
+                f"column {names[at]!r} seems to hold dates, whose format a private fit does not "
+                "guess; pass --date-format, or give the column a type with --type"
+            )
+    return ["integer" if form in ("decimal", "decimal(0)") else form for form in forms]
+
+
+def _fields(
+    table: Table,
+    columns: Sequence[RawColumn],
+    names: Sequence[str],
+    forms: Sequence[str],
+    labels: Mapping[int, Mapping[str, float]],
+    document: Document,
+) -> list[Field]:
+    """Read as any table is, from made-up cells that show each column's form and labels."""
+    examples, types = [], {}
+    for at, (column, name, form) in enumerate(zip(columns, names, forms, strict=True)):
+        codes = document.missing_codes.get(name, ())
+        number = next(n for n in range(len(codes) + 1) if n not in codes)
+        known = [label for label in labels.get(at) or _public_labels(document, name) if label]
+        if form == "category" and known:
+            examples.append(pa.array(known).cast(column.array.type))
+        else:
+            examples.append(column.example(form, number))
+        if form != "boolean" and not (name in document.types and name in document.ruled_columns()):
+            types[table.header[at]] = "datetime" if form == "zoned" else form
+    rows = np.arange(max(2, *map(len, examples)))
+    cells = pa.table([each.take(rows % len(each)) for each in examples], list(table.header))
+    made_up = FrameTable(
+        cells.to_pandas(types_mapper=pd.ArrowDtype), Options(table.decimal, table.date_format)
+    )
+    fields = read_table(made_up, document, types, with_dtypes=False)[0]
+    if not isinstance(table, FrameTable):
+        return fields
+    series = (table.frame.iloc[:, at] for at in range(len(fields)))
+    return list(map(with_dtype, fields, table.frame.columns, map(_only_its_dtype, series, fields)))
+
+
+def _only_its_dtype(series: "pd.Series[object]", field: Field) -> "pd.Series[object]":
+    """No cell, and of a Categorical only the labels that were released, in its order."""
+    empty = series.iloc[:0]
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return empty
+    known = series.dtype.categories
+    released = known[known.astype(str).isin(field.column.type.labels)]
+    return pd.Series(pd.Categorical(released, released, series.dtype.ordered))
+
+
+def _public_labels(document: Document, name: str) -> list[str]:
+    declared = document.types[name].labels if name in document.types else ()
+    return list(declared or labels_in_rules(document).get(name, ()))
+
+
+def _declared_bounds(
+    document: Document, ruled: Mapping[int, str], fields: Sequence[Field]
+) -> np.ndarray:
+    """(columns, 2), in steps."""
+    bounds = np.array([f.column.type.limits or (-np.inf, np.inf) for f in fields], float)
+    positions = {name: at for at, name in ruled.items()}
+    types = {name: fields[at].column.type for name, at in positions.items()}
+    for clause in System(document, types, CompileBudget(), []).clauses:
+        if len(clause.atoms) == 1 and len(clause.atoms[0].terms) == 1:
+            for atom in clause.atoms[0].halves():
+                name, weight = atom.terms[0]
+                own, edge = bounds[positions[name]], float(-atom.constant / weight)
+                own[:] = (max(own[0], edge), own[1]) if weight > 0 else (own[0], min(own[1], edge))
+    for own, field in zip(bounds, fields, strict=True):
+        # The range of a wide storage type says nothing of where the values are.
+        if (limits := field.column.type.limits) and limits[1] > 255:
+            own[own == limits] = np.array([-np.inf, np.inf])[own == limits]
+    return bounds
+
+
+def _count_labels(
+    column: RawColumn, name: str, document: Document, counter: Counter, delta: float
+) -> dict[str, float]:
+    """Noisy counts, with "" for missing. A row is counted by just one of the two mechanisms."""
+    cells, public = column.labels(), ["", *_public_labels(document, name)]
+    gaps = pa.array(list(map(spell_number, document.missing_codes.get(name, ()))), pa.string())
+    cells = pc.if_else(pc.is_in(cells, gaps), "", cells)
+    places = pc.index_in(cells, pa.array([label.strip() for label in public]))
+    counts = counter.cells(places.fill_null(-1).to_numpy(), len(public))
+    found = dict(zip(public, counts.clip(min=counter.deviation / 10), strict=True))
+    found[""] *= found[""] > CERTAIN * counter.deviation
+    if name in document.types:
+        return found
+    return found | counter.frequent(Tally(cells.filter(places.is_null()).to_pylist()), delta)
+
+
+def _learn_labels(field: Field, column: RawColumn, counts: Mapping[str, float]) -> _Learned:
+    labels, cells = field.column.type.labels, column.labels()
+    codes = pc.index_in(cells, pa.array([label.strip() for label in labels]))
+    places = np.arange(len(labels), dtype=float)
+    gaps = ["", *map(spell_number, field.column.reading.missing_codes)]
+    return _Learned(
+        np.array(codes.to_numpy(zero_copy_only=False), float),
+        pc.is_in(cells, pa.array(gaps)).to_numpy(zero_copy_only=False),
+        Histogram(places, places, np.array([counts.get(label, 0) for label in labels])),
+        np.array([counts[""]]),
+    )
+
+
+def _learn_numbers(
+    field: Field, column: RawColumn, low: float, high: float, rows: int, rho: float
+) -> _Learned:
+    own, scale, codes = (
+        field.column.type,
+        field.column.format.scale,
+        field.column.reading.missing_codes,
+    )
+    seconds = float(own.step or 1) if own.kind == "time" else 0.0
+    values = column.seconds() / seconds if seconds else column.numbers(own.limits == (0, 1))
+    states = column.gaps().astype(int)
+    for state, code in enumerate(codes, MISSING + 1):
+        states[values == float(code)] = state
+    with np.errstate(over="ignore"):
+        steps = np.rint(values * scale) if scale else values
+    inside = high if scale else np.nextafter(high, low)
+    steps = np.where(states == PRESENT, steps.clip(low, inside), np.nan)
+    counter, for_gaps = Counter(rho), Counter(rho / 2)
+    gaps = for_gaps.cells(states - MISSING, 1 + len(codes))
+    gaps *= gaps > CERTAIN * for_gaps.deviation
+    if np.isfinite([low, high]).all():
+        histogram = Histogram(*np.array([[low], [high + bool(scale)], [max(rows - gaps.sum(), 1)]]))
+    else:
+        histogram = find_range(steps, low, high, bool(scale), seconds, counter)
+    if not len(histogram.counts):
+        if not gaps.any():
+            raise _too_few_rows("range", field.name, "declare both bounds in the rules")
+        message = f"too few rows have a value in column {field.name!r}, so it is always missing"
+        warnings.warn(message, CdgmcWarning, stacklevel=2)
+    for _ in range(ZOOMS if len(histogram.counts) else 0):
+        histogram = zoom(histogram, steps, bool(scale), counter)
+    return _Learned(steps / (scale or 1), states, histogram, gaps)
+
+
+def _draw(
+    field: Field, learned: _Learned, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    shares, scale = np.r_[learned.histogram.counts.sum(), learned.gaps], field.column.format.scale
+    states = random.choice(len(shares), _MADE_UP_ROWS, p=shares / shares.sum()).astype(np.uint8)
+    values, present = np.zeros(_MADE_UP_ROWS), states == PRESENT
+    if present.any():
+        values[present] = learned.histogram.draw(present.sum(), bool(scale), random) / (scale or 1)
+    return _as_stored(field, values), states
+
+
+def _as_stored(field: Field, values: np.ndarray) -> np.ndarray:
+    return values.astype(np.float32).astype(float) if field.column.format.narrow else values
+
+
+def _within(
+    learned: _Learned, values: np.ndarray, states: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The real cells. One that the description has no place for becomes a made-up one."""
+    is_present, known = learned.states == PRESENT, values[states == PRESENT]
+    fits = np.isin(learned.states, states) & ~(is_present & np.isnan(learned.values))
+    own = (
+        np.where(is_present, learned.values.clip(known.min(), known.max()), 0) if len(known) else 0
+    )
+    others = random.integers(len(values), size=len(fits))
+    return np.where(fits, own, values[others]), np.where(
+        fits, learned.states, states[others]
+    ).astype(np.uint8)
+
+
+def _too_few_rows(what: str, name: object, remedy: str) -> DataError:
+    return DataError(
+        f"the table has too few rows to learn the {what} of column {name!r} within this budget; "
+        f"{remedy}, drop some columns, or raise epsilon"
+    )

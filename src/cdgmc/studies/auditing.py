@@ -1,0 +1,183 @@
+"""Follow a model's utility and leakage through its training, over shadow fits."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from cdgmc.errors import CdgmcError, DataError
+from cdgmc.eval.copying import ClosestRecord, learned_embedding
+from cdgmc.eval.detection import pmse
+from cdgmc.eval.fidelity import column_distances
+from cdgmc.eval.membership import SET_SIZE, outliers, traces
+from cdgmc.eval.tables import Tables, read_tables
+from cdgmc.eval.utility import Prediction, headline, utility
+from cdgmc.files import StrPath, replacing
+from cdgmc.generators import Autoregressive, Epoch, Generator
+from cdgmc.generators.settings import validate
+from cdgmc.rules import ReadOptions, document_of
+from cdgmc.studies.audit_report import SETS, summarise, write_report
+from cdgmc.studies.runner import Job, Result, Source, run_jobs
+
+_FEWEST_ROWS = 6 * SET_SIZE
+_MOST_HELD_OUT = 10_000
+_FAMILIES = ("xgboost", "embedding_mlp")
+
+
+class _Split(NamedTuple):
+    """`pool` is in the order: the outliers, the random set, and the rows of every fit."""
+
+    pool: pd.DataFrame
+    holdout: pd.DataFrame
+    options: ReadOptions
+    target: str | None
+
+
+def audit(
+    data: Any,
+    folder: StrPath,
+    model: Generator | None = None,
+    *,
+    every: int = 10,
+    target: str | None = None,
+    shadows: int = 16,
+    repeats: int = 3,
+    rows: int | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    random_state: int = 0,
+    **options: Unpack[ReadOptions],
+) -> dict[str, Any]:
+    """Fit copies of `model`, and write audit.json and report.html. See docs/privacy.md."""
+    model = Autoregressive() if model is None else model
+    validate(model)
+    if every < 1 or shadows < 8 or shadows % 4 or not 1 <= repeats <= shadows:
+        raise CdgmcError(
+            "`every` is at least 1, `shadows` a multiple of 4 from 8, and `repeats` from 1 to that"
+        )
+    if not 0 <= random_state < 2**30:
+        raise CdgmcError("the seed of an audit is a whole number from 0 to 2^30 - 1")
+    document = document_of(model.rules)
+    source = Source.read(data, document, options)
+    split = _split(source, model, target, rows, random_state)
+    identity = {
+        "data": source.digest,
+        "model": [type(model).__name__, model.settings(), document.source.text],
+        "audit": [every, target, rows, random_state],
+    }
+    work = [Job(identity | {"baseline": True}, partial(_baseline, split, model, random_state))]
+    membership = [
+        {name: bool(n >> bit & 1) for bit, name in enumerate(SETS)} for n in range(shadows)
+    ]
+    for number, members in enumerate(membership):
+        seed, measured = random_state + number, number < repeats
+        run = partial(_shadow, split, model, members, every, measured, seed)
+        work.append(Job(identity | {"shadow": number, "measured": measured}, run))
+    results = run_jobs(work, folder, jobs, scheduler)
+    if errors := [result["error"] for result in results if "error" in result]:
+        raise CdgmcError(
+            f"{len(errors)} fits failed; the same command tries them again. {errors[0]}"
+        )
+    about = {"model": type(model).__name__, "rows": len(split.pool), "target": target}
+    found = about | summarise(results[0], results[1:], membership, every)
+    with replacing(Path(folder, "audit.json")) as path:
+        path.write_text(json.dumps(found, indent=1))
+    write_report(Path(folder, "report.html"), found)
+    return found
+
+
+def _split(
+    source: Source, model: Generator, target: str | None, rows: int | None, seed: int
+) -> _Split:
+    shuffled = source.frame.sample(frac=1, random_state=seed)
+    held = min(len(shuffled) // 5, _MOST_HELD_OUT)
+    split = _Split(shuffled[held:][:rows], shuffled[:held], source.options, target)
+    if min(len(split.pool), _FEWEST_ROWS if rows is None else rows) < _FEWEST_ROWS:
+        raise DataError(f"an audit needs {_FEWEST_ROWS} training rows, after a fifth is held out")
+    tables = _tables(split, model, split.holdout)
+    if target is not None:
+        tables.position(target)
+    first = outliers(tables.real)
+    order = np.r_[first, np.setdiff1d(np.arange(len(split.pool)), first)]
+    return split._replace(pool=split.pool.iloc[order])
+
+
+def _tables(split: _Split, model: Generator, synthetic: pd.DataFrame) -> Tables:
+    document, types = document_of(model.rules), model.column_types or {}
+    return read_tables(split.pool, synthetic, split.holdout, document, types, split.options)
+
+
+def _measurer(tables: Tables, target: str | None, seed: int) -> Callable[[np.ndarray], Result]:
+    column = None if target is None else tables.position(target)
+    closest = ClosestRecord(tables.real, learned_embedding(tables, column, seed), 1.0, seed)
+
+    def measure(synthetic: np.ndarray) -> Result:
+        own = tables._replace(synthetic=synthetic)
+        distances = [each["jensen_shannon"] or 0 for each in column_distances(own).values()]
+        found = {
+            "pmse": pmse(own, seed),
+            "at_risk_share": closest.share(synthetic),
+            "jensen_shannon": float(np.mean(distances)),
+        }
+        if column is not None:
+            useful = utility(own, Prediction(own, column, seed), False, _FAMILIES, baseline=False)
+            for family in _FAMILIES if isinstance(useful, dict) else ():
+                found[family] = useful["synthetic"]["families"][family][headline(useful["task"])]  # type: ignore[index]
+        return found
+
+    return measure
+
+
+def _baseline(split: _Split, model: Generator, seed: int) -> Result:
+    """The utility of the real training rows, and the other measures of fresh real rows."""
+    tables = _tables(split, model, split.holdout)
+    found = _measurer(tables, split.target, seed)(tables.synthetic)
+    if split.target is None:
+        return {"figures": found, "score": None}
+    prediction = Prediction(tables, tables.position(split.target), seed)
+    real = utility(tables._replace(synthetic=tables.real), prediction, False, _FAMILIES, False)
+    if isinstance(real, str):
+        raise DataError(f"utility cannot be measured: {real}")
+    score = headline(real["task"])
+    scores = {family: each[score] for family, each in real["synthetic"]["families"].items()}
+    return {"figures": found | scores, "score": score}
+
+
+def _shadow(
+    split: _Split,
+    model: Generator,
+    members: dict[str, bool],
+    every: int,
+    measured: bool,
+    seed: int,
+) -> Result:
+    kept = np.r_[
+        np.repeat(list(members.values()), SET_SIZE), [True] * (len(split.pool) - 2 * SET_SIZE)
+    ]
+    tables, shots = _tables(split, model, split.holdout), list[Result]()
+    measure = measured and _measurer(tables._replace(real=tables.real[kept]), split.target, seed)
+    own, last = clone(model).set_params(random_state=seed, progress=False), 0
+
+    def take_snapshot() -> None:
+        fake = _tables(split, model, own.sample(len(split.pool), random_state=seed)).synthetic
+        found = traces(tables.real[: 2 * SET_SIZE], fake, tables.real, tables.sizes)
+        figures = measure(fake) if measure else {}
+        shots.append({"epoch": last, "traces": found.tolist(), "figures": figures})
+
+    def after_epoch(epoch: Epoch) -> None:
+        nonlocal last
+        last = epoch.number
+        if last % every == 0:
+            take_snapshot()
+
+    own.fit(
+        split.pool[kept].sample(frac=1, random_state=seed), callback=after_epoch, **split.options
+    )
+    if last % every:
+        take_snapshot()
+    return {"snapshots": shots, "privacy": own.privacy_}

@@ -1,0 +1,110 @@
+"""Run jobs in parallel and keep each result in a file, so that a stopped run resumes."""
+
+import hashlib
+import json
+import sys
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import joblib
+import pandas as pd
+import pyarrow as pa
+from tqdm.auto import tqdm
+
+from cdgmc.errors import CdgmcError
+from cdgmc.extras import needs_extra
+from cdgmc.files import StrPath, replacing
+from cdgmc.grammar.document import Document
+from cdgmc.grammar.source import printable
+from cdgmc.rules import ReadOptions, open_data
+from cdgmc.runtime.schema import whole_columns
+
+Result = dict[str, Any]
+
+
+class Job(NamedTuple):
+    identity: Mapping[str, Any]  # all that decides the result, in JSON's types
+    work: Callable[[], Result]
+
+
+class Source(NamedTuple):
+    """A table's cells as they are stored, which can be split and sent to a worker."""
+
+    frame: pd.DataFrame
+    options: ReadOptions
+    digest: str
+
+    @classmethod
+    def read(cls, data: object, document: Document, options: ReadOptions) -> "Source":
+        with open_data(data, document, options) as table:
+            arrays = whole_columns(table)
+        frame = pa.table(arrays, list(table.header)).to_pandas(types_mapper=pd.ArrowDtype)
+        options = ReadOptions(decimal=table.decimal, date_format=table.date_format)
+        cells = pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()
+        return cls(frame, options, _digest(repr((table.header, options)).encode() + cells))
+
+
+def run_jobs(
+    jobs: Sequence[Job], folder: StrPath, workers: int | None, scheduler: str | None
+) -> list[Result]:
+    """Each job's result, or {"error": why}. Those that failed before are tried again."""
+    cells = Path(folder, "cells")
+    if workers is not None and workers < 1:
+        raise CdgmcError("the number of jobs is at least 1")
+    try:
+        cells.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CdgmcError(f"cannot write {folder}: {error.strerror}") from None
+    names = (_digest(json.dumps(job.identity, sort_keys=True).encode()) for job in jobs)
+    paths = [cells / f"{name}.json" for name in names]
+    results = list(map(_saved, paths))
+    waiting = [at for at, result in enumerate(results) if "error" in result]
+    with ExitStack() as stack:
+        if scheduler and waiting:
+            stack.enter_context(_cluster(scheduler))
+            stack.enter_context(joblib.parallel_config("dask"))
+        done = len(jobs) - len(waiting)
+        bar = stack.enter_context(tqdm(total=len(jobs), initial=done, unit="fit"))
+        parallel = joblib.Parallel(workers or -1, return_as="generator_unordered", batch_size=1)
+        for at, result in parallel(joblib.delayed(_attempt)(at, jobs[at].work) for at in waiting):
+            with replacing(paths[at]) as partial:
+                partial.write_text(json.dumps({"job": jobs[at].identity, "result": result}))
+            results[at] = result
+            if "error" in result:
+                bar.write(printable(f"a fit failed: {result['error']}"), sys.stderr)
+            bar.update()
+    return results
+
+
+def _attempt(number: int, work: Callable[[], Result]) -> tuple[int, Result]:
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            result = work()
+    except Exception as error:  # one fit must not end the others
+        kind = "" if isinstance(error, CdgmcError) else f"{type(error).__name__}: "
+        return number, {"error": f"{kind}{error}"}
+    return number, result | {"warnings": sorted({str(each.message) for each in caught})}
+
+
+def _saved(path: Path) -> Result:
+    try:
+        return dict(json.loads(path.read_text())["result"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {"error": "not run yet"}
+
+
+def _cluster(scheduler: str) -> Any:
+    with needs_extra("dask"):
+        from distributed import Client
+    try:
+        return Client(scheduler, timeout=10)  # type: ignore[no-untyped-call]
+    except (OSError, ValueError) as error:
+        raise CdgmcError(f"cannot reach the Dask scheduler at {scheduler}: {error}") from None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]

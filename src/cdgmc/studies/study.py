@@ -1,0 +1,127 @@
+"""Fit and evaluate every cell of a study."""
+
+import json
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cdgmc.errors import CdgmcError
+from cdgmc.eval.evaluation import evaluate
+from cdgmc.files import StrPath
+from cdgmc.generators import MODELS
+from cdgmc.grammar.source import with_suggestion
+from cdgmc.rules import ReadOptions, compile_file, document_of
+from cdgmc.studies.design import Entry, Fit, read_design
+from cdgmc.studies.runner import Job, Result, Source, run_jobs
+from cdgmc.studies.summary import write_summary
+
+_TIMED_ROWS = 1000
+_SPLIT_KEYS = ("holdout", "protocol", "drop", "drop_duplicates", "target", "task", "column_types")
+
+
+def run_study(
+    path: StrPath,
+    folder: StrPath,
+    *,
+    data: StrPath | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Run what `folder` does not hold yet, write the summaries, and return a row for each cell.
+
+    The file's paths are relative to `data`, or else to the file. See docs/studies.md.
+    """
+    base, cells, work = Path(path).parent if data is None else Path(data), [], []
+    for entry in read_design(path):
+        rules, source = _inputs(entry, base)
+        keys = {name: entry.keys[name] for name in _SPLIT_KEYS}
+        for fit in entry.fits:
+            identity = {"data": source.digest, "rules": rules, **keys, **fit._asdict()}
+            work.append(Job(identity, partial(_run, fit, source, rules, keys)))
+            cells.append((entry.name, fit))
+    results = run_jobs(work, folder, jobs, scheduler)
+    rows = [
+        {"table": table, "model": fit.model, "mode": mode, "order": fit.order}
+        | {"settings": json.dumps(fit.settings), "seed": fit.seed, "error": result.get("error")}
+        | result.get(mode, {})
+        for (table, fit), result in zip(cells, results, strict=True)
+        for mode in fit.modes
+    ]
+    frame = pd.DataFrame(rows)
+    write_summary(frame, Path(folder))
+    return frame
+
+
+def _inputs(entry: Entry, base: Path) -> tuple[str | None, Source]:
+    keys = entry.keys
+    rules = compile_file(base / keys["rules"]) if keys["rules"] else None
+    options = ReadOptions(**{name: keys[name] or None for name in ReadOptions.__annotations__})  # type: ignore[typeddict-item]
+    source = Source.read(base / keys["data"], document_of(rules), options)
+    header = list(source.frame.columns)
+    for name in filter(None, [keys["target"], *keys["drop"]]):
+        if name not in header:
+            absent = f"table {entry.name!r} has no column {name!r}"
+            raise CdgmcError(with_suggestion(absent, str(name), header))
+    frame = source.frame.drop(columns=keys["drop"])
+    frame = frame.drop_duplicates() if keys["drop_duplicates"] else frame
+    return rules and rules.text, source._replace(frame=frame)
+
+
+def _run(fit: Fit, source: Source, rules: str | None, keys: dict[str, Any]) -> Result:
+    shuffled = source.frame.sample(frac=1, random_state=fit.seed)
+    held = round(keys["holdout"] * len(shuffled))
+    train, holdout = shuffled[held:], shuffled[:held]
+    corrects_afterwards = fit.order == "auto" and fit.modes != ["train"]
+    model = MODELS[fit.model](
+        rules=rules,
+        constrain="off" if corrects_afterwards else fit.modes[0],
+        order=fit.order,
+        column_types=keys["column_types"],
+        random_state=fit.seed,
+        progress=False,
+        **fit.settings,
+    )
+    start = time.perf_counter()
+    model.fit(train, **source.options)
+    result, fit_seconds = {}, time.perf_counter() - start
+    for mode in fit.modes:
+        more = rules if corrects_afterwards and mode == "sample" else None
+        fake = model.sample(len(train), random_state=fit.seed, rules=more)
+        start = time.perf_counter()
+        model.sample(_TIMED_ROWS, rules=more)
+        times = {"fit_seconds": fit_seconds, "sample_seconds": time.perf_counter() - start}
+        evaluation = evaluate(
+            train,
+            fake,
+            holdout=holdout,
+            rules=rules,
+            target=keys["target"] or None,
+            task=keys["task"] or None,
+            protocol=keys["protocol"],
+            column_types=keys["column_types"],
+            random_state=fit.seed,
+            **source.options,
+        )
+        spent = {"epsilon": model.privacy_["epsilon"]} if model.privacy_ else {}
+        result[mode] = _figures(evaluation.to_dict()) | spent | times
+    return result
+
+
+def _figures(results: dict[str, Any]) -> dict[str, float | None]:
+    rules, utility, detection = (results[name] or {} for name in ("rules", "utility", "detection"))
+    figures = {name: rules.get(name) for name in ("cvr", "cvc", "scvc")}
+    for prefix, section in (
+        ("utility", utility.get("synthetic")),
+        ("real_utility", utility.get("real")),
+        ("detection", detection),
+    ):
+        figures |= {f"{prefix}_{name}": v for name, v in (section or {}).get("mean", {}).items()}
+    figures["xgboost_detection_auc"] = detection.get("xgboost_auc")
+    for name in ("pmse", "wasserstein", "jensen_shannon", "association_difference"):
+        figures[name] = results["fidelity"][name]
+    for name in ("exact_copy_share", "closer_to_training_share", "at_risk_share"):
+        figures[name] = results["privacy"][name]
+    return figures
