@@ -28,14 +28,14 @@ TABLES = ["faults", "heloc", "url", "adult", "bike", "bank", "taxi", "news", "lc
 
 def closer_to_training(train, holdout, fake):
     """The share of rows nearer to training than to an equally large holdout. 0.5 is ideal."""
-    parts = train[: len(holdout)], holdout, fake[:2000]
-    joined = pd.concat(parts, ignore_index=True)
+    joined = pd.concat([train, holdout, fake[:2000]], ignore_index=True)
     numbers = joined.select_dtypes("number").rank(pct=True).fillna(-1)
     few = [name for name in joined.select_dtypes(exclude="number") if joined[name].nunique() < 99]
-    labels = [pd.get_dummies(joined[name]) / 2 for name in few]
-    *real, new = np.split(np.hstack([numbers, *labels]), np.cumsum([len(p) for p in parts[:2]]))
-    near = [NearestNeighbors(n_neighbors=1).fit(each).kneighbors(new)[0] for each in real]
-    return np.mean(near[0] < near[1]) + np.mean(near[0] == near[1]) / 2
+    rows = np.hstack([numbers, *(pd.get_dummies(joined[name]) / 2 for name in few)])
+    known, fresh, new = np.split(rows, np.cumsum([len(train), len(holdout)]))
+    samples = [known[start:][: len(fresh)] for start in range(0, len(known), len(fresh))][:3]
+    near = [NearestNeighbors(n_neighbors=1).fit(e).kneighbors(new)[0] for e in [fresh, *samples]]
+    return np.sign(near[0] - near[1:]).mean() / 2 + 0.5
 
 
 def on_a_boundary(rules, frame):

@@ -45,7 +45,9 @@ def heat_maps(names: Sequence[str], real: np.ndarray, synthetic: np.ndarray) -> 
     for axes, (title, values) in zip(
         figure.subplots(1, 3, sharey=True), panels.items(), strict=True
     ):
-        image = axes.imshow(values, "RdBu_r", vmin=-1, vmax=1, interpolation="nearest", aspect="auto")
+        image = axes.imshow(
+            values, "RdBu_r", vmin=-1, vmax=1, interpolation="nearest", aspect="auto"
+        )
         axes.set_title(title)
         axes.set_xticks(range(len(labels)), labels, rotation=90, fontsize=7)
         axes.set_yticks(range(len(labels)), labels, fontsize=7)

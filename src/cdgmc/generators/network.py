@@ -139,7 +139,7 @@ def adam(
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
     """One step. Gradients are computed only for this optimizer's parameters."""
-    parameters = optimizer.param_groups[0]["params"]
+    parameters = [each for group in optimizer.param_groups for each in group["params"]]
     gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
     for parameter, gradient in zip(parameters, gradients, strict=True):
         parameter.grad = gradient.contiguous()

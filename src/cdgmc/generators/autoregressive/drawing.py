@@ -2,9 +2,11 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cdgmc.generators.autoregressive.encoder import TokenEncoder
-from cdgmc.generators.autoregressive.predictor import Predictor, token_weights
+from cdgmc.generators.autoregressive.predictor import Predictor, running_sums, token_weights
+from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.network import Guide
 from cdgmc.runtime.schema import Values
 
@@ -26,26 +28,23 @@ def draw(
     for at, tokens in enumerate(encoder.tokens):
         (head, row), own = heads[at], slice(at, at + 1)
         trend = predictor.trend(scores, columns=own)
-        logits = head.logits(predictor.hidden(sums, own), trend, slice(row, row + 1))
-        # The floor keeps every allowed token possible, and the products clear of subnormals.
-        chances = free = logits[0, :, : tokens.count].softmax(1).clamp_(min=1e-18)
+        distinct = slice(None if at else 1)  # before the first column all rows are alike
+        hidden = predictor.hidden(sums[:, distinct], own)
+        logits = head.logits(hidden, trend[:, distinct], slice(row, row + 1))[0]
+        # Tokens first, so that each step runs along the rows. The floor keeps every token possible.
+        chances = free = logits.t()[: tokens.count].softmax(0).clamp_(min=1e-18).expand(-1, count)
         allowed = base = tokens.feasible(steps)
         spans = np.broadcast_to([0.0, 1.0], (count, 2))
         if tokens.clauses:
             spans = tokens.spans(base, base)
-            chances = free * token_weights(tokens, torch.from_numpy(spans).to(device)).float()
+            chances = _restricted(free, tokens, spans)
         if guide.get(tokens.column):
             allowed = tokens.feasible(steps, tokens.clauses + guide[tokens.column])
             spans = tokens.spans(allowed, base, widen=True)
-            guided = free * token_weights(tokens, torch.from_numpy(spans).to(device)).float()
-            weights += (guided.sum(1) / chances.sum(1).clamp(min=1e-37)).log()
+            guided = _restricted(free, tokens, spans)
+            weights += (guided.sum(0) / chances.sum(0).clamp(min=1e-37)).log()
             chances = guided
-        totals = chances.cumsum(1)
-        if not totals[:, -1].sum().isfinite():
-            raise FloatingPointError
-        # Where the rules leave no token this picks the first, whose value is then moved inside.
-        levels = (1 - torch.rand(count, 1, generator=random, device=device)) * totals[:, -1:]
-        picked = torch.searchsorted(totals, levels)[:, 0].cpu().numpy()
+        picked = _pick(chances, random).cpu().numpy()
         steps[tokens.column], states[tokens.column] = tokens.decode(
             picked, spans, allowed, base, within_bins
         )
@@ -54,3 +53,17 @@ def draw(
         own_scores = scores[:, :, 2 * at : 2 * at + 2]
         sums += predictor.embed(torch.from_numpy(chosen).to(device)[None], own_scores, own)
     return encoder.table(steps, states), weights.cpu().numpy()
+
+
+def _restricted(chances: Tensor, tokens: Tokens, spans: np.ndarray) -> Tensor:
+    spans = spans[:1] if (spans == spans[0]).all() else spans
+    return chances * token_weights(tokens, torch.from_numpy(spans).to(chances.device)).to(chances)
+
+
+def _pick(chances: Tensor, random: torch.Generator) -> Tensor:
+    """Where the rules leave no token this picks the first, whose value is then moved inside."""
+    totals = running_sums(chances)
+    if not (whole := totals[-1] + chances[-1]).sum().isfinite():
+        raise FloatingPointError
+    levels = whole * (1 - torch.rand(len(whole), generator=random, device=whole.device))
+    return totals[1:].lt_(levels).sum(0).long()

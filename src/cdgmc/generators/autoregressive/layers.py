@@ -16,8 +16,7 @@ from cdgmc.generators.products import linear
 
 ALL = slice(None)
 FORBIDDEN = -1e4  # the logit of a token that does not exist
-_WAVES_OUT = 10
-_SINGLE_BIN = 0.05
+_WAVES_OUT = 8
 
 Norms = dict[Tensor, Tensor]
 
@@ -26,7 +25,9 @@ def _freedom(tokens: Tokens) -> np.ndarray:
     """How fast each token's own weights learn. A light bin relies on those of its neighbours."""
     freedom = np.ones(tokens.count)
     if not tokens.is_label:
-        freedom[: tokens.bins] = (_SINGLE_BIN + 3 * np.diff(tokens.binned.cuts)).clip(max=1)
+        freedom[: tokens.bins] = (tokens.least_freedom + 3 * np.diff(tokens.binned.cuts)).clip(
+            max=1
+        )
     return freedom
 
 
@@ -37,12 +38,6 @@ def _constants(*arrays: np.ndarray) -> list[Tensor]:
 
 def _squares(values: Tensor) -> Tensor:
     return torch.linalg.vecdot(values, values)  # type: ignore[no-any-return]
-
-
-def _affine(inputs: Tensor, weights: Tensor, added: Tensor) -> Tensor:
-    if len(weights) > 1:
-        return torch.baddbmm(added, inputs, weights)
-    return linear(inputs[0], weights[0].t())[None].add_(added)
 
 
 class Embedding(nn.Module):
@@ -58,7 +53,7 @@ class Embedding(nn.Module):
         """`numbers` count through the tokens of all columns."""
         vectors = self.vectors * self._freedom[0].to(numbers.device)[:, None]
         own = vectors.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
-        return _affine(features, self.projections[columns], own)
+        return own.baddbmm_(features, self.projections[columns])
 
     def row_norms(self, inputs: list[Tensor], slopes: Tensor) -> Norms:
         sizes, freedom = _squares(slopes), self._freedom[0].to(slopes.device)[inputs[0]]
@@ -136,14 +131,28 @@ class Head(nn.Module):
         smooth = self.smooth[columns]
         weights = torch.baddbmm(self.single[columns] * own, smooth[:, :, 2:], waves)
         weights = torch.cat([smooth[:, :, :2], weights], 2)
-        return _affine(hidden, weights[:, :-1], weights[:, -1:])
+        if len(weights) > 1:
+            return torch.baddbmm(weights[:, -1:], hidden, weights[:, :-1])
+        # Faster, and laid out along the rows, as sampling likes it.
+        return linear(weights[0, :-1].t().contiguous(), hidden[0]).t()[None] + weights[:, -1:]
 
     def logits(self, hidden: Tensor, trend: Tensor, columns: slice = ALL) -> Tensor:
         """`trend` is each column's expected score."""
         base, is_bin, scores = (each[columns].to(hidden.device) for each in self._peak)
         centre, sharpness, free = self(hidden, columns=columns).split([1, 1, self.size], 2)
-        distance = (scores - (trend[:, :, None] + centre)) * (sharpness.clamp(max=5) - 1).exp()
-        return torch.addcmul(free + base, distance.square().log1p(), is_bin, value=-3)
+        logits = free + base
+        if not self._peak[1][columns].any():
+            return logits  # type: ignore[no-any-return]
+        distance = torch.zeros_like(free).sub_(scores).add_(centre + trend[:, :, None])
+        distance = distance * (sharpness.clamp(max=5) - 1).exp()
+        return logits.addcmul_((distance * distance).log1p(), is_bin, value=-3)  # type: ignore[no-any-return]
+
+    def places(self, row: int, chosen: Tensor) -> tuple[Tensor, Tensor]:
+        """For one column's tokens: which are ordered bins, and their scores."""
+        is_bin, scores = (
+            each[row, 0].to(chosen.device)[chosen].double() for each in self._peak[1:]
+        )
+        return is_bin, scores
 
     def row_norms(self, inputs: list[Tensor], slopes: Tensor) -> Norms:
         own, waves = (each.to(slopes.device) for each in self._linear)

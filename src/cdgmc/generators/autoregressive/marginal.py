@@ -1,5 +1,6 @@
 """One column's distribution, as segments of its axis that are grouped into bins."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,12 +67,27 @@ class Marginal:
         return self._rank(at, values, values >= self.starts[at])
 
     def rank(self, values: np.ndarray) -> np.ndarray:
+        if self._widths.all():  # then no value has mass of its own
+            return self.up_to(values)
         return np.asarray((self.below(values) + self.up_to(values)) / 2)
 
     def value_at(self, ranks: np.ndarray) -> np.ndarray:
         at = self._segment(ranks)
         part = ((ranks - self._before[at]) / self.masses[at]).clip(1e-6, 1 - 1e-6)
         return np.asarray(self.starts[at] + part * self._widths[at])
+
+    def log_score(self, values: np.ndarray) -> np.ndarray:
+        """Standardised on a logarithmic scale, where products and ratios are linear."""
+        unit, mean, deviation = self._log_scale
+        return np.asarray(((np.arcsinh(values / unit) - mean) / deviation).clip(-5, 5))
+
+    @cached_property
+    def _log_scale(self) -> tuple[float, float, float]:
+        typical = self.value_at(np.linspace(0.005, 0.995, 100))
+        sizes = np.abs(typical[typical != 0])
+        unit = np.quantile(sizes, 0.02) / 2 if len(sizes) else 1.0
+        logs = np.arcsinh(typical / unit)
+        return unit, logs.mean(), logs.std() or 1.0
 
     def bin_of(self, ranks: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.cuts[1:-1], ranks, "right")

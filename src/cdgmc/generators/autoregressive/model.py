@@ -21,6 +21,7 @@ from cdgmc.runtime.schema import Values
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 4000
 _STEPS_OF_PATIENCE = 120  # without a better held-out loss, before the learning rate is halved
 _HALVINGS = 3
+_REGRESSION_ROWS = 10_000
 _MOST_DECAY = 2.0
 _AVERAGED_STEPS = 60
 _CELLS_A_PASS = 2**12
@@ -37,7 +38,7 @@ class Autoregressive(Generator):
     learning_rate: float = None  # type: ignore[assignment]
     hidden: tuple[int, ...] = None  # type: ignore[assignment]
     dropout: float = 0.1
-    weight_decay: float = 1500.0  # divided by the number of rows
+    weight_decay: float = 800.0  # divided by the number of rows
 
     _encoder_type = TokenEncoder
     _can_be_private = True
@@ -45,12 +46,12 @@ class Autoregressive(Generator):
     def _automatic(self, rows: int, columns: int) -> dict[str, Any]:
         if self.is_private:
             return {
-                "epochs": 20,
+                "epochs": 15,
                 "batch_size": max(32, rows // 25),
-                "learning_rate": 1e-2,
+                "learning_rate": 2e-2,
                 "hidden": (32,),
             }
-        return {"epochs": 300, "batch_size": 128, "learning_rate": 4e-3, "hidden": (128, 128)}
+        return {"epochs": 300, "batch_size": 128, "learning_rate": 8e-3, "hidden": (96, 96)}
 
     def _encode_under(
         self, encoder: Encoder, table: Values, rules: Enforcement | None
@@ -80,7 +81,11 @@ class _Network(ColumnwiseNetwork):
         self.generator.load_state_dict(self.learner.state_dict())
 
     def _adam(self, decay: float) -> list[torch.optim.Optimizer]:
-        parameters = self.learner.parameters()
+        trend = self.learner.trend.weights
+        parameters = [
+            {"params": [each for each in self.learner.parameters() if each is not trend]},
+            {"params": [trend], "weight_decay": 0.0},
+        ]
         return [
             torch.optim.AdamW(parameters, self._rate, (0.9, 0.99), weight_decay=decay, fused=True)
         ]
@@ -123,7 +128,6 @@ class _EarlyStopping(_Network):
 
     def initialise(self, random: torch.Generator) -> None:
         super().initialise(random)
-        self.average.load_state_dict(self.learner.state_dict())
         self.progress.copy_(torch.tensor([0, 0, 0, torch.inf]))
 
     def prepare(self, encoder: Encoder, data: Rows) -> None:
@@ -131,6 +135,8 @@ class _EarlyStopping(_Network):
         self._decay = min(self._decay / rows, _MOST_DECAY)
         count = min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * rows))
         order = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
+        self.learner.start_from_regression(data.take(order[count:][:_REGRESSION_ROWS]))
+        self.average.load_state_dict(self.learner.state_dict())
         self._held_out = order[: count or None].to(data.hot.device)
         self._is_trained = data.hot.new_ones(rows, dtype=torch.bool).index_fill_(
             0, self._held_out[:count], False
@@ -142,7 +148,8 @@ class _EarlyStopping(_Network):
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
         self.progress[0] += 1
         steps, _, halvings, _ = self.progress.tolist()
-        session.optimizers[0].param_groups[0]["lr"] = self._rate * min(1, steps / 20) / 2**halvings
+        for group in session.optimizers[0].param_groups:
+            group["lr"] = self._rate * min(1, steps / 20) / 2**halvings
         batch = batch[self._is_trained[batch]] if self._is_trained[batch].any() else batch
         shape = len(batch), self.learner.widths[-1]
         uniform = torch.rand(shape, generator=session.random, device=batch.device)

@@ -13,7 +13,8 @@ from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.encoder import Rows
 from cdgmc.generators.products import Linear
 
-_WAVES_IN = 6
+_WAVES_IN = 4
+_RIDGE = 3.0
 
 
 class Predictor(nn.Module):
@@ -39,6 +40,25 @@ class Predictor(nn.Module):
         for parameter in self.embedding.parameters():
             nn.init.normal_(parameter, std=0.3 * len(self.tokens) ** -0.5, generator=random)
 
+    @torch.no_grad()
+    def start_from_regression(self, rows: Rows) -> None:
+        """Aim each column's peak by least squares, which descent takes long to find."""
+        scores = rows.scalars[:, : 2 * len(self.tokens)].double()
+        products = scores.t() @ scores
+        products.diagonal().add_(_RIDGE)
+        factor = torch.linalg.cholesky(products)  # its corners serve every shorter prefix
+        for head in self.every_head:
+            for row, at in enumerate(head.members):
+                is_bin, places = head.places(row, rows.hot[:, at].long())
+                if not (at and places.any()):
+                    continue
+                earlier, corner = scores[:, : 2 * at], factor[: 2 * at, : 2 * at]
+                weights = torch.cholesky_solve((places @ earlier)[:, None], corner)[:, 0]
+                self.trend.weights[at, : 2 * at] = weights
+                error = ((earlier @ weights - places) * is_bin).square().mean()
+                gain = (places.square().mean() / (error + 1e-4)).log().clamp(min=0)
+                head.smooth[row, -1, 1] = gain / 4  # half the sharpness that would fit
+
     def embed(self, chosen: Tensor, scores: Tensor, columns: slice = ALL) -> Tensor:
         """(columns, rows, width), from tokens (columns, rows) and scores (columns, rows, 2)."""
         orders = torch.arange(1.0, _WAVES_IN + 1, device=scores.device)[:, None]
@@ -50,10 +70,11 @@ class Predictor(nn.Module):
         return self.embedding(numbers, features.mT, columns=columns)  # type: ignore[no-any-return]
 
     def hidden(self, sums: Tensor, columns: slice = ALL) -> Tensor:
-        hidden = nn.functional.silu(self.view(sums, columns=columns))
+        in_place = not torch.is_grad_enabled()
+        hidden = nn.functional.silu(self.view(sums, columns=columns), in_place)
         for layer in self.layers:
-            update = nn.functional.silu(layer(hidden))
-            hidden = hidden + update if update.shape == hidden.shape else update
+            update = nn.functional.silu(layer(hidden), in_place)
+            hidden = update.add_(hidden) if update.shape == hidden.shape else update
         return hidden
 
     def surprise(self, rows: Rows, kept: Tensor | None = None) -> Tensor:
@@ -77,24 +98,23 @@ class Predictor(nn.Module):
                 if (tokens := self.tokens[at]).span_width:
                     allowed = token_weights(tokens, rows.scalars[:, starts[at] : starts[at + 1]])
                     # A constant, so the gradient need not know of it.
-                    logits.detach()[row, :, : tokens.count] += allowed.clamp_(min=1e-6).log_()
+                    logits.detach()[row, :, : tokens.count] += allowed.clamp_(min=1e-6).log_().t()
             total = total - logits.log_softmax(2).gather(2, own_chosen[:, :, None]).sum((0, 2))
         return total
 
 
 class _SumOfEarlier(torch.autograd.Function):
-    """An exclusive `cumsum` over columns. PyTorch's own is several times slower on this axis."""
-
     @staticmethod
     def forward(ctx: object, values: Tensor) -> Tensor:
-        return _running_sums(values, 1)
+        return running_sums(values)
 
     @staticmethod
     def backward(ctx: object, gradient: Tensor) -> Tensor:
-        return _running_sums(gradient, -1)
+        return running_sums(gradient, -1)
 
 
-def _running_sums(values: Tensor, direction: int) -> Tensor:
+def running_sums(values: Tensor, direction: int = 1) -> Tensor:
+    """Of the earlier entries on the first axis, where `cumsum` is several times slower."""
     sums = torch.empty_like(values, memory_format=torch.contiguous_format)
     slices = sums.unbind()[::direction]
     slices[0].zero_()
@@ -104,15 +124,16 @@ def _running_sums(values: Tensor, direction: int) -> Tensor:
 
 
 def token_weights(tokens: Tokens, spans: Tensor) -> Tensor:
-    """(rows, tokens): the share of each token that the rules allow."""
-    cuts, ranks = spans.new_tensor(tokens.binned.cuts), spans.shape[1] - len(tokens.sides)
+    """(tokens, rows): the share of each token that the rules allow."""
+    cuts, edges = spans.new_tensor(tokens.binned.cuts)[:, None], spans.t().contiguous()
+    ranks = len(edges) - len(tokens.sides)
 
     def overlap(at: int) -> Tensor:
-        start, end = spans[:, at, None], spans[:, at + 1, None]
-        return (torch.minimum(end, cuts[1:]) - torch.maximum(start, cuts[:-1])).clamp_(min=0)
+        end = torch.minimum(edges[at + 1], cuts[1:])
+        return end.sub_(torch.maximum(edges[at], cuts[:-1])).clamp_(min=0)
 
     bins = overlap(0)
     for hole in range(2, ranks, 2):
-        bins = bins.sub_(overlap(hole)).clamp_(min=0)
-    gaps = spans.new_ones((len(spans), len(tokens.gaps)))
-    return torch.cat([bins.div_(cuts.diff()), spans[:, ranks:], gaps], 1)
+        bins.sub_(overlap(hole)).clamp_(min=0)
+    gaps = spans.new_ones((len(tokens.gaps), len(spans)))
+    return torch.cat([bins.div_(cuts.diff(dim=0)), edges[ranks:], gaps])

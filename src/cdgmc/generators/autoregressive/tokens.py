@@ -11,6 +11,7 @@ from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
 from cdgmc.runtime.fields import PRESENT, Field
 
 _MOST_BINS, _PRIVATE_BINS = 64, 20
+_ROWS_FOR_FREEDOM = 300_000
 _WORTH_AN_ANCHOR = 0.05  # nats a row
 _POINT = 1e-9  # of a real column's range: how wide a single value counts in a condition
 
@@ -27,6 +28,7 @@ class Tokens:
     sides: list[int]  # the bounds, as 1 and -1, that rows lie on
     gaps: list[int]  # the states other than PRESENT that occur
     shares: list[float]  # of the tokens
+    least_freedom: float  # of a bin's own weights: the more rows, the more they can learn
     binned: Marginal
     plain: Marginal  # of the values themselves
 
@@ -53,7 +55,8 @@ class Tokens:
             for s, b in bounds.items()
             if not (is_label or made_up) and len(b) and (b != b[0]).any()
         ]
-        tokens = cls(column, clauses, on_grid, is_label, 0, [], [], [], plain, plain)
+        freedom = 0.0 if made_up else min(len(values) / _ROWS_FOR_FREEDOM, 0.3)
+        tokens = cls(column, clauses, on_grid, is_label, 0, [], [], [], freedom, plain, plain)
 
         def cost(anchor: int) -> float:
             tokens.anchor = anchor
@@ -104,17 +107,18 @@ class Tokens:
     def encode(
         self, steps: np.ndarray, states: np.ndarray, allowed: Feasible
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's token, and the normal scores of its value and of what is binned."""
+        """Each row's token, the normal score of its value, and the log score of what is binned."""
         present = states == PRESENT
         values = np.where(present, steps[self.column], 0.0)
-        ranks = self.binned.rank(self._coded(values, allowed))
+        ranks = self.binned.rank(coded := self._coded(values, allowed))
         chosen = self.binned.bin_of(ranks)
         for number, side in reversed(list(enumerate(self.sides, self.bins))):
             chosen[_is_at(values, allowed.low if side > 0 else allowed.high)] = number
         for number, state in enumerate(self.gaps, self.bins + len(self.sides)):
             chosen[states == state] = number
         own = ranks if self.binned is self.plain else self.plain.rank(values)
-        return chosen, np.where(present, ndtri(np.clip([own, ranks], 5e-4, 1 - 5e-4)), 0)
+        scores = ndtri(own.clip(5e-4, 1 - 5e-4)), self.binned.log_score(coded)
+        return chosen, np.where(present, scores, 0)
 
     def spans(self, allowed: Feasible, base: Feasible, widen: bool = False) -> np.ndarray:
         """(rows, 2 + 2 * holes + sides): the allowed ranks, the holes' ranks, the open sides.

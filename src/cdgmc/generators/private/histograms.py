@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import binary_propagation
 
 from cdgmc.generators.private.counting import Counter
 
 ZOOMS = 3
-CERTAIN, LIKELY = 4.5, 3.0  # counts, in deviations of their noise
+CERTAIN, LIKELY, _PLAUSIBLE = 4.5, 3.0, 1.0  # counts, in deviations of their noise
 _MAGNITUDES = 8.0 ** np.arange(-12, 18)
 _YEARS = np.r_[-1969, -370, np.arange(-70, 138, 8), 430, 8029] * 365 * 86_400.0  # from 1970
 
@@ -52,11 +53,8 @@ def find_range(
     edges = np.unique(edges.clip(low, high + grid))
     ends = edges[1:] if grid else np.where(edges[:-1] == 0, 0, edges[1:])
     cells = Histogram(edges[:-1], ends, ends).counted(values, counter)
-    kept = cells.counts > CERTAIN * counter.deviation
-    for _ in range(2):  # the tails
-        is_beside = np.r_[kept[1:], False] | np.r_[False, kept[:-1]]
-        kept |= is_beside & (cells.counts > LIKELY * counter.deviation)
-    return cells.take(kept)
+    noise = counter.deviation
+    return cells.take(_with_tails(cells.counts, CERTAIN * noise, LIKELY * noise))
 
 
 def zoom(parents: Histogram, values: np.ndarray, grid: bool, counter: Counter) -> Histogram:
@@ -72,9 +70,14 @@ def zoom(parents: Histogram, values: np.ndarray, grid: bool, counter: Counter) -
     children = Histogram(starts, ends, ends).counted(values, counter)
     families = np.split(children.counts, np.cumsum([len(edges) - 1 for edges in pieces])[:-1])
     for total, counts in zip(parents.counts, families, strict=True):
-        is_light = counts < LIKELY * noise
+        is_light = ~_with_tails(counts, LIKELY * noise, _PLAUSIBLE * noise)
         left = total - counts[~is_light].sum()
         is_real = is_light.all() or left > LIKELY * noise * np.sqrt(1 + (~is_light).sum())
         shares = (counts[is_light] - noise).clip(min=noise / 50)
         counts[is_light] = is_real * left * shares / (shares.sum() or 1)
     return children.take(children.counts > 0)
+
+
+def _with_tails(counts: np.ndarray, heavy: float, light: float) -> np.ndarray:
+    """The heavy cells, and the runs of lighter ones that touch them."""
+    return np.asarray(binary_propagation(counts > heavy, mask=counts > light))
