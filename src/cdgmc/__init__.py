@@ -11,6 +11,7 @@ from cdgmc.rules import Rules, compile, compile_file
 if TYPE_CHECKING:
     from cdgmc.eval.evaluation import evaluate as evaluate
     from cdgmc.generators import Generator
+    from cdgmc.mining.suggestion import suggest as suggest
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,9 +35,14 @@ def load(path: StrPath, *, device: str = "cpu") -> "Generator":
 
 
 def __getattr__(name: str) -> Any:
-    """`evaluate` loads its libraries when it is first used."""
-    if name != "evaluate":
-        raise AttributeError(f"module 'cdgmc' has no attribute {name!r}")
-    with needs_extra("eval"):
-        from cdgmc.eval.evaluation import evaluate
-    return evaluate
+    """`evaluate` and `suggest` load their libraries when they are first used."""
+    if name == "suggest":
+        from cdgmc.mining.suggestion import suggest
+
+        return suggest
+    if name == "evaluate":
+        with needs_extra("eval"):
+            from cdgmc.eval.evaluation import evaluate
+
+        return evaluate
+    raise AttributeError(f"module 'cdgmc' has no attribute {name!r}")

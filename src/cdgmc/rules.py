@@ -187,6 +187,13 @@ def open_data(data: object, document: Document, options: ReadOptions) -> Iterato
         yield frame_table(data, options)
 
 
+def parse(text: str, name: str = "<rules>") -> Document:
+    """Without asking whether the rules can hold."""
+    source = Source(text, name)
+    with source.collecting() as problems:
+        return read_document(source, problems)
+
+
 def document_of(rules: Rules | str | None) -> Document:
     if rules is None or isinstance(rules, str):
         return compile(rules or "").document

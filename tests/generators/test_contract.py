@@ -20,7 +20,9 @@ import cdgmc
 from cdgmc.generators import MODELS, TVAE, Autoregressive
 from tests.generators.tables import RULES, accounts, exact
 
-pytestmark = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
+# A private fit needs more rows and takes no seed, so test_privacy.py has its contract.
+PLAIN = {name: model for name, model in MODELS.items() if not model().is_private}
+pytestmark = pytest.mark.parametrize("model", PLAIN.values(), ids=PLAIN)
 
 
 def quick(model, **settings):

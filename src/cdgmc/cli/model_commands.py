@@ -20,12 +20,12 @@ ORDER_NAMES = ("auto", "given", "random", "corr", "kde", "wasserstein", "causal"
 _SETTINGS: dict[str, dict[str, Any]] = {
     "constrain": {
         "choices": ("train", "sample", "off"),
-        "help": "apply the rules in training and sampling (the default), in sampling, or not at all",
+        "help": "use the rules in training and sampling (the default), in sampling, or not at all",
     },
     "order": {"choices": ORDER_NAMES, "help": "which columns to trust; default: auto"},
     "invalid_rows": {
         "choices": ("repair", "drop", "error"),
-        "help": "for real rows that break a rule; default: repair, unless a rule fails on over 25%%",
+        "help": "for rows that break a rule; default: repair, unless a rule fails on over 25%%",
     },
     "epochs": {"type": int, "metavar": "N"},
     "batch_size": {"type": int, "metavar": "N"},

@@ -1,14 +1,22 @@
-"""`check` and `repair`."""
+"""`suggest`, `check` and `repair`."""
 
 import json
+import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from pathlib import Path
 
-from cdgmc.cli.rule_commands import AddCommand, add_order_option, add_rule_command
-from cdgmc.files import refuse_overwriting
+from cdgmc.cli.rule_commands import AddCommand, add_command, add_order_option, add_rule_command
+from cdgmc.errors import CdgmcError
+from cdgmc.files import check_writable, refuse_overwriting, replacing
 from cdgmc.rules import ReadOptions, compile_file
 
 
 def register(add: AddCommand) -> None:
+    parser = add_command(add, "suggest", "propose rules that hold on a table", _suggest)
+    add_table_options(parser)
+    add_type_option(parser)
+    parser.add_argument("-o", "--output", metavar="rules.cdg", help="default: standard output")
+    parser.add_argument("--force", action="store_true", help="replace a file with other rules")
     parser = add_rule_command(
         add, "check", "count the rows of a table that break the rules", _check
     )
@@ -65,6 +73,26 @@ def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(
         decimal=arguments.decimal, date_format=arguments.date_format, sheet=arguments.sheet
     )
+
+
+def _suggest(arguments: Namespace) -> int:
+    from cdgmc.mining.suggestion import WARNING, suggest
+
+    if arguments.output:
+        refuse_overwriting(arguments.output, arguments.data)
+        check_writable(arguments.output)
+    types = dict(arguments.type or ())
+    text = suggest(arguments.data, column_types=types, **read_options(arguments)).encode()
+    if not arguments.output:
+        sys.stdout.buffer.write(text)
+        return 0
+    target = Path(arguments.output)  # a rule file is edited by hand, so it cannot be made again
+    if target.is_file() and target.read_bytes() not in (b"", text) and not arguments.force:
+        raise CdgmcError(f"{target} holds other rules; choose another name, or pass --force")
+    with replacing(target) as path:
+        path.write_bytes(text)
+    print(f"wrote {target}\n{WARNING}", file=sys.stderr)
+    return 0
 
 
 def _check(arguments: Namespace) -> int:

@@ -1,7 +1,7 @@
 """Describe a plan to the person who wrote the rules."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from cdgmc.compiler.clauses import connected
 from cdgmc.compiler.limits import Budget, TooLarge
@@ -48,30 +48,39 @@ def _describe(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
 
 
 def _redundant(system: System, plan: Plan) -> Iterator[str]:
-    """Rules that can all be removed together. Of two equal rules, the later one is named."""
-    system.budget = Budget(_SECONDS_FOR_REDUNDANCY)
-    by_rule: dict[int, list[Clause]] = defaultdict(list)
-    for clause in system.clauses:
-        by_rule[clause.rules[0]].append(clause)
-    found = dict.fromkeys(system.formulas.keys() - by_rule.keys(), "always holds")
-    wholes = (
-        Clause((), (index,), False, frozenset().union(*(clause.reads for clause in clauses)))
-        for index, clauses in by_rule.items()
-    )
-    unfinished = []
+    system.budget, found, unfinished = Budget(_SECONDS_FOR_REDUNDANCY), {}, []
     try:
-        for group in connected(wholes):
-            indices = sorted(whole.rules[0] for whole in group)
-            solver = system.solver()
-            kept = {solver.add_optional(by_rule[index]): index for index in indices}
-            for switch, index in reversed(list(kept.items())):
-                others = kept.keys() - {switch}
-                if index in system.formulas and solver.implies(by_rule[index], sorted(others)):
-                    causes = [kept[each] for each in solver.last_core]
-                    found[index] = f"follows from {spell_lines(plan, causes)}"
-                    del kept[switch]
+        for index, causes in redundant_rules(system):
+            found[index] = (
+                "always holds" if causes is None else f"follows from {spell_lines(plan, causes)}"
+            )
     except TooLarge:
         unfinished = [f"  (the search stopped after {_SECONDS_FOR_REDUNDANCY} seconds)"]
     for index, reason in sorted(found.items()):
         yield f"  line {plan.rules[index].line}: {plan.rules[index].text}    [{reason}]"
     yield from unfinished
+
+
+def redundant_rules(
+    system: System, with_gaps: Set[str] = frozenset()
+) -> Iterator[tuple[int, list[int] | None]]:
+    """Rules that can all be removed together, with those that imply each. Later ones go first.
+
+    A rule does not follow from one that a missing cell in another of `with_gaps` would void.
+    """
+    by_rule: dict[int, list[Clause]] = defaultdict(list)
+    for clause in system.clauses:
+        by_rule[clause.rules[0]].append(clause)
+    yield from dict.fromkeys(system.formulas.keys() - by_rule.keys()).items()
+    reads = {i: frozenset().union(*(c.reads for c in clauses)) for i, clauses in by_rule.items()}
+    for group in connected(Clause((), (index,), False, names) for index, names in reads.items()):
+        solver = system.solver()
+        kept = {
+            solver.add_optional(by_rule[i]): i for i in sorted(whole.rules[0] for whole in group)
+        }
+        for switch, index in reversed(list(kept.items())):
+            risky = with_gaps - reads[index]
+            others = [each for each, i in kept.items() if each != switch and not reads[i] & risky]
+            if index in system.formulas and solver.implies(by_rule[index], others):
+                yield index, [kept[each] for each in solver.last_core]
+                del kept[switch]

@@ -17,7 +17,7 @@ from cdgmc.compiler.portable.plan import (
     magnitude,
 )
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
-from cdgmc.grammar.parser import quote
+from cdgmc.grammar.parser import quote, quote_label
 from cdgmc.grammar.source import printable
 
 _NEGATED = {">=": "<", ">": "<=", "==": "!=", "!=": "=="}
@@ -107,8 +107,8 @@ class Wording:
             values = [(a.terms[0][1] * code + a.constant, a.relation) for a in atoms]
             return any(v == 0 if r == "==" else v >= 0 for v, r in values) == holds
 
-        inside = [f'"{label}"' for code, label in enumerate(own.labels) if is_met(code)]
-        outside = [f'"{label}"' for code, label in enumerate(own.labels) if not is_met(code)]
+        inside = [quote_label(label) for code, label in enumerate(own.labels) if is_met(code)]
+        outside = [quote_label(label) for code, label in enumerate(own.labels) if not is_met(code)]
         by_exclusion = len(outside) < len(inside) if own.closed else is_met(len(own.labels))
         listed, one, several = (outside, "!=", "not in") if by_exclusion else (inside, "==", "in")
         if not listed and by_exclusion:

@@ -80,7 +80,7 @@ def _scatter(tables: Tables, shape: Shape, real_rows: bool) -> bytes:
         if axes is right or real_rows:
             points = at_most(_MOST_POINTS, rows[:, columns], 0).T
             axes.scatter(*points, 4, colour, alpha=0.5, linewidths=0, rasterized=True)
-        elif (counts := _safe(np.histogram2d(*rows[:, columns].T, edges)[0])).any():
+        elif (counts := _safe(np.histogramdd(rows[:, columns], edges)[0])).any():
             scale = LogNorm(FEWEST_ROWS / 4, counts.max())
             axes.pcolormesh(*edges, counts.T, cmap="Greys", norm=scale, rasterized=True)
         axes.set(title=title, xlim=extent[:2], ylim=extent[2:])

@@ -77,9 +77,8 @@ def rank_embedding(reference: np.ndarray, sizes: list[int]) -> Embedding:
 
     def column(values: np.ndarray, known: np.ndarray, size: int) -> np.ndarray:
         if size:  # rarer labels share the places of others
-            return np.eye(min(size + 1, _MOST_LABELS), dtype=np.float32)[
-                np.nan_to_num(values + 1).astype(int) % _MOST_LABELS
-            ] * np.float32(0.5**0.5)
+            corners = np.eye(min(size + 1, _MOST_LABELS), dtype=np.float32) * np.float32(0.5**0.5)
+            return np.take(corners, np.nan_to_num(values + 1).astype(int), 0, mode="wrap")
         ranks = np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")
         scaled = np.where(np.isnan(values), -0.5, ranks / max(2 * len(known), 1))
         return scaled[:, None].astype(np.float32)

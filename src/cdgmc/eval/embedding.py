@@ -82,7 +82,8 @@ class EmbeddingMLP:
 def _network(inputs: int, outputs: int, random: torch.Generator) -> nn.Sequential:
     layers: list[nn.Module] = []
     for before, after in pairwise([inputs, *_HIDDEN, outputs]):
-        linear = nn.utils.skip_init(nn.Linear, before, after)  # leaves the global generator alone
+        # On the meta device at first, which leaves the global generator alone.
+        linear = nn.Linear(before, after, device="meta").to_empty(device="cpu")
         for parameter in linear.parameters():
             nn.init.uniform_(parameter, -(before**-0.5), before**-0.5, generator=random)
         layers += [linear, nn.ReLU(), nn.BatchNorm1d(after)]

@@ -3,23 +3,23 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import binomtest, zscore
-from sklearn.linear_model import LogisticRegression
+from scipy.stats import binomtest
+from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score, roc_curve
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
 from cdgmc.eval.copying import nearest_distances, rank_embedding
 
 SET_SIZE = 50
 LOW_FALSE_POSITIVE_RATE = 0.05
 _NEIGHBOURS = 10
+_LEAST_WEIGHT = 0.2  # a member can only draw synthetic rows towards it
 
 
 def outliers(rows: np.ndarray) -> np.ndarray:
     """Positions of the most outlying rows by COPOD. Labels are numbered from common to rare."""
     from pyod.models.copod import COPOD
 
-    filled = np.where(np.isnan(rows), np.ma.median(np.ma.masked_invalid(rows), 0).filled(0), rows)
+    filled = SimpleImputer(strategy="median").fit_transform(rows[:, ~np.isnan(rows).all(0)])
     scores = COPOD().fit(filled[:, np.ptp(filled, axis=0) > 0]).decision_scores_
     return np.argsort(-scores, kind="stable")[:SET_SIZE]
 
@@ -40,16 +40,19 @@ def traces(
     return np.stack([-np.log(distances[:, 0]), -np.log(distances.mean(1)), common], 1)
 
 
-def attack(found: np.ndarray, is_member: np.ndarray) -> dict[str, Any]:
-    """`found` is (fits, records, 3). Each fit is judged by a model trained on other fits."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        spread = found.std(0)
-        evidence = np.where(spread > 1e-9, (found - found.mean(0)) / spread, 0).mean(1)
-    evidence = np.nan_to_num(zscore(evidence)) if evidence.any() else evidence
-    members = int(is_member.sum())
-    folds = StratifiedKFold(min(4, members, len(is_member) - members))
-    model = LogisticRegression(C=0.1, fit_intercept=False, class_weight="balanced")
-    scores = cross_val_predict(model, evidence, is_member, cv=folds, method="decision_function")
+def attack(found: np.ndarray, is_member: np.ndarray, others: np.ndarray) -> dict[str, Any]:
+    """`found` is (fits, records, traces), and `others` numbers what else each fit was trained on.
+
+    A fit is scored by how far its traces exceed those of the shadows with the same other rows.
+    Each kind of trace counts as much as it tells members apart among the other fits.
+    """
+    evidence = found.copy()
+    for group in np.unique(others):
+        evidence[others == group] -= found[others == group].mean(0)
+    evidence = _standardised(_standardised(evidence).mean(1))
+    gains = evidence * np.where(is_member, 1, -1)[:, None]
+    weights = ((gains.sum(0) - gains) / (len(gains) - 1)).clip(min=_LEAST_WEIGHT)
+    scores, members = (evidence * weights).sum(1) / weights.sum(1), int(is_member.sum())
     false, true, _ = roc_curve(is_member, scores, drop_intermediate=False)
     auc, rate = roc_auc_score(is_member, scores), true[false <= LOW_FALSE_POSITIVE_RATE].max()
     return {
@@ -58,6 +61,11 @@ def attack(found: np.ndarray, is_member: np.ndarray) -> dict[str, Any]:
         "tpr": float(rate),
         "tpr_interval": list(map(float, binomtest(round(rate * members), members).proportion_ci())),
     }
+
+
+def _standardised(deviations: np.ndarray) -> np.ndarray:
+    spread = deviations.std(0)
+    return np.asarray(deviations / np.where(spread > 1e-9, spread, np.inf))
 
 
 def _auc_interval(auc: float, positives: int, negatives: int) -> list[float]:

@@ -20,11 +20,7 @@ from cdgmc.errors import CdgmcError, DataError
 from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoder import Encoder, Rows
-from cdgmc.generators.enforcement import (
-    Enforcement,
-    combine,
-    parse,
-)
+from cdgmc.generators.enforcement import Enforcement, combine
 from cdgmc.generators.glue import Constrain
 from cdgmc.generators.network import Network, Session
 from cdgmc.generators.orders import Order, choose_order
@@ -33,7 +29,7 @@ from cdgmc.generators.settings import seed_of, validate
 from cdgmc.generators.storage import reading_file, write_file
 from cdgmc.generators.training import Checkpoint, Epoch, steps_an_epoch, train
 from cdgmc.grammar.document import Document
-from cdgmc.rules import ReadOptions, Rules, document_of, open_data
+from cdgmc.rules import ReadOptions, Rules, document_of, open_data, parse
 from cdgmc.runtime.fields import Field
 from cdgmc.runtime.layer import FusedLayer
 from cdgmc.runtime.schema import Values, read_table, warn_of_identifiers
@@ -77,7 +73,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     def is_private(self) -> bool:
         return self.epsilon is not None or self.noise_multiplier is not None
 
-    def _automatic(self, rows: int, columns: int) -> dict[str, Any]:
+    def _automatic(self, rows: int) -> dict[str, Any]:
         """Values for the settings that are None."""
         return {}
 
@@ -260,7 +256,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         private: "PrivateFit | None" = None,
     ) -> None:
         rows = private.budget.rows if private else table.rows
-        automatic = self._automatic(rows, len(fields)).items()
+        automatic = self._automatic(rows).items()
         self.automatic_ = {name: each for name, each in automatic if getattr(self, name) is None}
         own, descent = self._resolved(), None
         encoder = Encoder.learn(fields, table, self.document_, self.modes, seed)
@@ -299,7 +295,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _order(self, fields: list[Field], table: Values, seed: int) -> list[str]:
         def pilot(rows: int) -> Values:
-            epochs = self.epochs or self._automatic(table.rows, len(fields))["epochs"]
+            epochs = self.epochs or self._automatic(table.rows)["epochs"]
             model = clone(self).set_params(rules=None, constrain="off", epochs=-(-epochs // 4))
             model.document_, model.order_ = self.document_, []
             model._train(fields, table, None, seed)

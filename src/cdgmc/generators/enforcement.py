@@ -12,8 +12,9 @@ from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.plan import Exact, Plan
 from cdgmc.compiler.types import declared_type, labels_in_rules
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
-from cdgmc.grammar.document import Document, keyword_of, read_document
-from cdgmc.grammar.source import RuleError, Source
+from cdgmc.grammar.document import Document, keyword_of
+from cdgmc.grammar.source import RuleError
+from cdgmc.rules import parse
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.columns.base import Cells, Column, Profile
 from cdgmc.runtime.columns.inference import locate
@@ -25,12 +26,6 @@ from cdgmc.runtime.schema import Values
 
 INVALID_ROW_CHOICES = ("repair", "drop", "error")
 _SUSPICIOUS_SHARE = 0.25
-
-
-def parse(text: str, name: str = "<rules>") -> Document:
-    source = Source(text, name)
-    with source.collecting() as problems:
-        return read_document(source, problems)
 
 
 def combine(documents: Sequence[Document], order: Sequence[str]) -> Document:

@@ -44,7 +44,9 @@ def _wanted(kind: type, name: str, value: Any) -> str | None:
         return None if is_list and all(map(_is_count, value)) else "the layers' widths, as (64, 64)"
     if name in _ABOVE_ZERO:
         return (
-            None if isinstance(value, Real) and 0 < value < 1e6 else "a number above 0, under 1e6"
+            None
+            if isinstance(value, Real) and 0 < float(value) < 1e6
+            else "a number above 0, under 1e6"
         )
     if re.match(r"(<class ')?int", annotation) and name != "random_state":
         least = 2 if name == "batch_size" else 1

@@ -88,6 +88,10 @@ def quote(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
+def quote_label(label: str) -> str:
+    return '"' + label.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
 def one_line(source: Source, span: Span) -> str:
     """The text of a statement without its comments and line breaks."""
     text = source.text[span.start : span.end]

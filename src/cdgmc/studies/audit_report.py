@@ -31,8 +31,8 @@ def summarise(
             values = [shot["figures"].get(name, chance) for shot in shots if shot["figures"]]
             point[name] = {"mean": float(np.mean(values)), "range": [min(values), max(values)]}
         found = np.split(np.array([shot["traces"] for shot in shots]), len(SETS), 1)
-        for name, own in zip(SETS, found, strict=True):
-            point[name] = attack(own, np.array([members[name] for members in membership]))
+        included = np.array([[members[name] for members in membership] for name in SETS])
+        point |= zip(SETS, map(attack, found, included, included[::-1]), strict=True)
         gain = real.get("xgboost", chance) - chance
         if gain > 0.05:
             point["quality"] = (point["xgboost"]["mean"] - chance) / gain

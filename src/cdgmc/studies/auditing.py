@@ -104,7 +104,7 @@ def _split(
         tables.position(target)
     first = outliers(tables.real)
     order = np.r_[first, np.setdiff1d(np.arange(len(split.pool)), first)]
-    return split._replace(pool=split.pool.iloc[order])
+    return split._replace(pool=split.pool.take(order))
 
 
 def _tables(split: _Split, model: Generator, synthetic: pd.DataFrame) -> Tables:
@@ -119,15 +119,15 @@ def _measurer(tables: Tables, target: str | None, seed: int) -> Callable[[np.nda
     def measure(synthetic: np.ndarray) -> Result:
         own = tables._replace(synthetic=synthetic)
         distances = [each["jensen_shannon"] or 0 for each in column_distances(own).values()]
-        found = {
+        found: Result = {
             "pmse": pmse(own, seed),
             "at_risk_share": closest.share(synthetic),
             "jensen_shannon": float(np.mean(distances)),
         }
         if column is not None:
             useful = utility(own, Prediction(own, column, seed), False, _FAMILIES, baseline=False)
-            for family in _FAMILIES if isinstance(useful, dict) else ():
-                found[family] = useful["synthetic"]["families"][family][headline(useful["task"])]  # type: ignore[index]
+            if isinstance(useful, dict):
+                found |= _headlines(useful)
         return found
 
     return measure
@@ -143,9 +143,12 @@ def _baseline(split: _Split, model: Generator, seed: int) -> Result:
     real = utility(tables._replace(synthetic=tables.real), prediction, False, _FAMILIES, False)
     if isinstance(real, str):
         raise DataError(f"utility cannot be measured: {real}")
-    score = headline(real["task"])
-    scores = {family: each[score] for family, each in real["synthetic"]["families"].items()}
-    return {"figures": found | scores, "score": score}
+    return {"figures": found | _headlines(real), "score": headline(real["task"])}
+
+
+def _headlines(useful: Result) -> Result:
+    families = useful["synthetic"]["families"]
+    return {family: scores[headline(useful["task"])] for family, scores in families.items()}
 
 
 def _shadow(

@@ -109,7 +109,7 @@ def _fits(keys: Mapping[str, Any], layers: list[dict[str, Any]]) -> Iterator[Fit
 def _grid(model: str, layers: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """A plain setting is for every model that has it, and a section for the model that it names."""
     has = {name: kind().get_params().keys() - _SET_BY_THE_STUDY for name, kind in MODELS.items()}
-    every, chosen = set().union(*has.values()), {}
+    every, chosen = set().union(*has.values()), dict[str, Any]()
     for layer in layers:
         for key, value in layer.items():
             is_section = key in MODELS and isinstance(value, dict)

@@ -67,7 +67,7 @@ def _inputs(entry: Entry, base: Path) -> tuple[str | None, Source]:
             raise CdgmcError(with_suggestion(absent, str(name), header))
     frame = source.frame.drop(columns=keys["drop"])
     frame = frame.drop_duplicates() if keys["drop_duplicates"] else frame
-    return rules and rules.text, source._replace(frame=frame)
+    return rules.text if rules else None, source._replace(frame=frame)
 
 
 def _run(fit: Fit, source: Source, rules: str | None, keys: dict[str, Any]) -> Result:

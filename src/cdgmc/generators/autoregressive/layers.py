@@ -52,7 +52,7 @@ class Embedding(nn.Module):
     def forward(self, numbers: Tensor, features: Tensor, *, columns: slice = ALL) -> Tensor:
         """`numbers` count through the tokens of all columns."""
         vectors = self.vectors * self._freedom[0].to(numbers.device)[:, None]
-        own = vectors.index_select(0, numbers.flatten()).unflatten(0, numbers.shape)
+        own = vectors.index_select(0, numbers.flatten()).view(*numbers.shape, -1)
         return own.baddbmm_(features, self.projections[columns])
 
     def row_norms(self, inputs: list[Tensor], slopes: Tensor) -> Norms:

@@ -19,7 +19,7 @@ from cdgmc.generators.network import ColumnwiseNetwork, Guide, Network, Session,
 from cdgmc.runtime.schema import Values
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 4000
-_STEPS_OF_PATIENCE = 120  # without a better held-out loss, before the learning rate is halved
+_STEPS_OF_PATIENCE = 100, 250  # without a better held-out loss, before the rate is halved
 _HALVINGS = 3
 _REGRESSION_ROWS = 10_000
 _MOST_DECAY = 2.0
@@ -43,7 +43,7 @@ class Autoregressive(Generator):
     _encoder_type = TokenEncoder
     _can_be_private = True
 
-    def _automatic(self, rows: int, columns: int) -> dict[str, Any]:
+    def _automatic(self, rows: int) -> dict[str, Any]:
         if self.is_private:
             return {
                 "epochs": 15,
@@ -51,7 +51,13 @@ class Autoregressive(Generator):
                 "learning_rate": 2e-2,
                 "hidden": (32,),
             }
-        return {"epochs": 300, "batch_size": 128, "learning_rate": 8e-3, "hidden": (96, 96)}
+        is_small = rows < 5000
+        return {
+            "epochs": 300,
+            "batch_size": 128 if is_small else min(max(192, rows // 1000), 512),
+            "learning_rate": 8e-3 if is_small else 6e-3,
+            "hidden": (96, 96) if is_small else (112, 112),
+        }
 
     def _encode_under(
         self, encoder: Encoder, table: Values, rules: Enforcement | None
@@ -82,7 +88,7 @@ class _Network(ColumnwiseNetwork):
 
     def _adam(self, decay: float) -> list[torch.optim.Optimizer]:
         trend = self.learner.trend.weights
-        parameters = [
+        parameters: list[dict[str, Any]] = [
             {"params": [each for each in self.learner.parameters() if each is not trend]},
             {"params": [trend], "weight_decay": 0.0},
         ]
@@ -96,7 +102,8 @@ class _Network(ColumnwiseNetwork):
             mean.lerp_(new, 1 / min(_AVERAGED_STEPS, 1 + steps / 8))
 
     def _passes(self, rows: Rows) -> list[Rows]:
-        return list(map(Rows, *(each.split(self._rows_a_pass) for each in rows)))[: len(rows.hot)]
+        size = self._rows_a_pass
+        return [rows.take(slice(start, start + size)) for start in range(0, len(rows.hot), size)]
 
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
         return self.draw_guided(encoder, count, random, {})[0]
@@ -133,6 +140,7 @@ class _EarlyStopping(_Network):
     def prepare(self, encoder: Encoder, data: Rows) -> None:
         rows = len(data.hot)
         self._decay = min(self._decay / rows, _MOST_DECAY)
+        self._patience = np.clip(rows / 50, *_STEPS_OF_PATIENCE)
         count = min(_MOST_HELD_OUT, int(_HELD_OUT_SHARE * rows))
         order = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
         self.learner.start_from_regression(data.take(order[count:][:_REGRESSION_ROWS]))
@@ -169,7 +177,7 @@ class _EarlyStopping(_Network):
             self.progress[3] = loss
         if loss < best - 3e-4 * len(self._tokens):
             self.progress[1] = steps
-        elif steps - gained_at >= _STEPS_OF_PATIENCE:
+        elif steps - gained_at >= self._patience:
             self.progress[1] = steps
             self.progress[2] += 1
         return {"held out": loss}

@@ -11,7 +11,7 @@ from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
 from cdgmc.runtime.fields import PRESENT, Field
 
 _MOST_BINS, _PRIVATE_BINS = 64, 20
-_ROWS_FOR_FREEDOM = 300_000
+_ROWS_FOR_FREEDOM = 150_000
 _WORTH_AN_ANCHOR = 0.05  # nats a row
 _POINT = 1e-9  # of a real column's range: how wide a single value counts in a condition
 

@@ -6,7 +6,7 @@ The made-up table then takes the real one's place wherever a model learns types,
 import warnings
 from collections import Counter as Tally
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -93,7 +93,7 @@ def describe(
         elif field.is_category:
             learned = _learn_labels(field, column, labels[at])
         else:
-            learned = _learn_numbers(field, column, *bounds[at], budget.rows, rho)
+            learned = _learn_numbers(field, column, bounds[at], budget.rows, rho)
         made_up.append(_draw(field, learned, random))
         real.append(_within(learned, *made_up[-1], random))
     return Described(
@@ -186,7 +186,7 @@ def _fields(
     return list(map(with_dtype, fields, table.frame.columns, map(_only_its_dtype, series, fields)))
 
 
-def _only_its_dtype(series: "pd.Series[object]", field: Field) -> "pd.Series[object]":
+def _only_its_dtype(series: "pd.Series[Any]", field: Field) -> "pd.Series[Any]":
     """No cell, and of a Categorical only the labels that were released, in its order."""
     empty = series.iloc[:0]
     if not isinstance(series.dtype, pd.CategoricalDtype):
@@ -251,13 +251,14 @@ def _learn_labels(field: Field, column: RawColumn, counts: Mapping[str, float]) 
 
 
 def _learn_numbers(
-    field: Field, column: RawColumn, low: float, high: float, rows: int, rho: float
+    field: Field, column: RawColumn, bounds: np.ndarray, rows: int, rho: float
 ) -> _Learned:
     own, scale, codes = (
         field.column.type,
         field.column.format.scale,
         field.column.reading.missing_codes,
     )
+    low, high = bounds
     seconds = float(own.step or 1) if own.kind == "time" else 0.0
     values = column.seconds() / seconds if seconds else column.numbers(own.limits == (0, 1))
     states = column.gaps().astype(int)

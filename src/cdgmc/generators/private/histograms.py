@@ -37,7 +37,7 @@ class Histogram(NamedTuple):
     def draw(self, count: int, on_grid: bool, random: np.random.Generator) -> np.ndarray:
         cells = self.take(random.choice(len(self.counts), count, p=self.counts / self.counts.sum()))
         values = cells.starts + random.random(count) * (cells.ends - cells.starts)
-        return np.floor(values) if on_grid else values
+        return np.asarray(np.floor(values) if on_grid else values)
 
 
 def find_range(

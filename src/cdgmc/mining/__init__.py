@@ -1,0 +1,1 @@
+"""Propose rules from a table."""

@@ -1,0 +1,149 @@
+"""Columns that are a sum of others, with small or round coefficients.
+
+Forward selection finds the terms, a fit by least absolute error their coefficients, and the
+rounded ones are then tried on every row.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from cdgmc.mining.candidates import FEWEST_ROWS, NEARLY, Candidate, Variable, sample_of, spell
+
+_MOST_TERMS = 24
+_ROUND = (2.54, 365, 1024, 1440, 86_400, 604_800)  # besides those of two significant digits
+_DURATIONS = {1: "second", 60: "minute", 3600: "hour", 86_400: "day", 604_800: "week"}
+
+Terms = Mapping[Variable, float]
+
+
+def equalities(variables: Sequence[Variable]) -> Iterator[Candidate]:
+    numbers = [each for each in variables if each.kind != "category" and len(each.levels) > 1]
+    if len(numbers) < 2:
+        return
+    sample, best = sample_of(numbers, 4000), dict[frozenset[Variable], tuple[object, Candidate]]()
+    known = np.ma.masked_invalid(sample)
+    centred = (known - known.mean(1)[:, None]).filled(0)
+    scaled = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-300)
+    correlations = scaled @ scaled.T
+    for at, total in enumerate(numbers):
+        chosen = _forward_selection(correlations, at)
+        while chosen and np.isfinite(sample[[at, *chosen]]).all(0).sum() < 20 + 2 * len(chosen):
+            chosen.pop()
+        parts = [numbers[n] for n in chosen]
+        fitted = _coefficients(total, parts, sample[[at, *chosen]]) if chosen else {}
+        # A term that only stands in for exceptions would spoil a plain sum.
+        for terms in (fitted, {part: c for part, c in fitted.items() if c == 1}):
+            if not (terms and all(terms.values()) and (found := _tried(total, terms))):
+                continue
+            # Of the ways to write one relation, the one with whole, added terms.
+            faults = [
+                sum(c != round(c) for c in terms.values()),
+                sum(c < 0 for c in terms.values()),
+            ]
+            key, rank = frozenset([total, *terms]), (found.violations, faults, -at)
+            best[key] = min(best.get(key, (rank, found)), (rank, found))
+    yield from (best[key][1] for key in sorted(best, key=len))
+
+
+def _forward_selection(correlations: np.ndarray, target: int) -> list[int]:
+    """Columns that together explain most of the target, or none."""
+    left, shared = correlations.diagonal().copy(), correlations[target].copy()
+    chosen, basis = list[int](), np.empty((0, len(left)))
+    while len(chosen) < _MOST_TERMS and left[target] > 1e-13:
+        gains = np.where(left > 1e-13, shared**2 / left.clip(min=1e-13), 0)
+        gains[target] = 0
+        if gains[at := int(gains.argmax())] < 0.003 * left[target]:
+            break
+        new = (correlations[at] - basis[:, at] @ basis) / left[at] ** 0.5
+        left, shared, basis = left - new**2, shared - new[target] * new, np.vstack([basis, new])
+        chosen.append(at)
+    return chosen if left[target] < 0.5 else []
+
+
+def _coefficients(total: Variable, parts: Sequence[Variable], sample: np.ndarray) -> Terms:
+    """With 0 for one that is not round."""
+    sample = sample[:, np.isfinite(sample).all(0)]
+    sample = sample - np.median(sample, 1, keepdims=True)
+    sizes = sample.std(1).clip(min=1e-300)
+    wanted, *columns = sample / sizes[:, None]
+    design, weights = np.c_[np.transpose(columns), np.ones(len(wanted))], np.ones(len(wanted))
+    for _ in range(25):
+        fit = np.linalg.lstsq(design * weights[:, None], wanted * weights)[0]
+        errors = np.abs(design @ fit - wanted)
+        if errors.max() < 1e-9:
+            break
+        weights = errors.clip(min=1e-9) ** -0.5
+    # A term that moves the total by less than the usual error is noise.
+    least = max(2 * np.median(errors), 1e-5, total.step / 4 / sizes[0])
+    terms = {}
+    for part, value, size, column in zip(parts, fit, sizes[1:], columns, strict=False):
+        if abs(value) * np.ptp(column) > least:
+            rounded = _rounded(value * sizes[0] / size, 0.01)
+            is_chance = rounded and rounded % 1 and len(part.levels) < 6  # a line fits any two
+            terms[part] = 0.0 if is_chance else rounded or 0.0
+    return terms
+
+
+def _rounded(value: float, tolerance: float) -> float | None:
+    options = [float(f"{value:.2g}"), *(np.sign(value) * each for each in _ROUND)]
+    nearest = min(options, key=lambda each: abs(each - value))
+    return float(nearest) if abs(nearest - value) <= tolerance * abs(value) else None
+
+
+def _tried(total: Variable, terms: Terms) -> Candidate | None:
+    times = [c for part, c in terms.items() if part.kind == "time"]
+    if total.kind == "time":
+        if times != [1] or any(abs(c) not in _DURATIONS for c in terms.values()):
+            return None
+    elif times:
+        return None
+    rest = total.values - sum(c * part.values for part, c in terms.items())
+    applies = np.isfinite(rest)
+    rest, own = rest[applies], total.values[applies]
+    unusual = own != total.levels[total.counts.argmax()]  # a rare flag nearly equals anything
+    noise = 1e-13 * sum(abs(c) * np.abs(p.levels).max() for p, c in {**terms, total: 1}.items())
+    rounding = sum(abs(c) * p.step for p, c in {**terms, total: 1}.items()) / 2 or 1e-5 * own.std()
+    middle = float(np.median(rest))
+    constant = (
+        0.0 if abs(middle) <= noise + rounding * (np.ptp(rest) > noise) else _rounded(middle, 0.01)
+    )
+    if constant is None or unusual.sum() < FEWEST_ROWS or (times and constant):
+        return None
+    rest = rest - constant
+    sides, errors = _sides(total, terms, constant), np.abs(rest)
+    is_real = not all(part.step for part in (total, *terms))
+    allowed = min(NEARLY * len(rest), unusual.sum() / 10)
+    if (wrong := int((errors > noise).sum())) <= allowed and not (is_real and errors.any()):
+        return Candidate(" == ".join(sides), wrong, len(rest))
+    small = errors <= max(noise, min(rounding * 1.001, 0.02 * own.std()))
+    if (~small).sum() <= allowed and not times:
+        within = _round_up(max(errors[small].max(), noise))
+        return Candidate(
+            f"{' == '.join(sides)} within {spell(within)}", int((~small).sum()), len(rest)
+        )
+    # A sum that is often met exactly, and only ever missed on one side.
+    if (errors[unusual] <= noise).mean() > 0.3 and len(terms) > 1 and not constant:
+        wrong, sign = min((int((rest < -noise).sum()), ">="), (int((rest > noise).sum()), "<="))
+        if set(terms.values()) == {1} and wrong <= allowed:
+            return Candidate(f" {sign} ".join(sides), wrong, len(rest))
+    return None
+
+
+def _round_up(error: float) -> float:
+    unit = 10 ** np.floor(np.log10(error))
+    return float(next(unit * n for n in (1, 2, 5, 10, 20) if unit * n >= error * (1 - 1e-6)))
+
+
+def _sides(total: Variable, terms: Terms, constant: float) -> tuple[str, str]:
+    def term(part: Variable, size: float) -> str:
+        if total.kind == "time" and part.kind != "time":
+            return f"{part.name} * 1 {_DURATIONS[int(size)]}"
+        return part.name if size == 1 else f"{spell(size)} * {part.name}"
+
+    terms = {**terms, total: -1}
+    ordered = sorted(terms, key=lambda part: (part.kind != "time", part.position))
+    left, right = ([term(p, abs(terms[p])) for p in ordered if terms[p] * s > 0] for s in (-1, 1))
+    if constant:
+        (right if constant > 0 else left).append(spell(abs(constant)))
+    return " + ".join(left), " + ".join(right) or "0"

@@ -1,0 +1,68 @@
+"""Pairs of columns of which one is never below the other, for a better reason than their scales."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import networkx
+import numpy as np
+
+from cdgmc.mining.candidates import NEARLY, Candidate, Variable, sample_of
+
+_SURPRISE = 6  # rows that would break the rule if the two columns were unrelated
+_CLOSE = 0.3  # a gap, as a share of the larger value
+_RANKS = {"min": 0, "minimum": 0, "low": 0, "avg": 1, "average": 1, "mean": 1}
+_RANKS |= {"max": 2, "maximum": 2, "high": 2}
+
+
+def orderings(variables: Sequence[Variable]) -> Iterator[Candidate]:
+    holding, nearly = networkx.DiGraph(), []
+    for kind in ("number", "time"):
+        alike = [each for each in variables if each.kind == kind and len(each.levels) > 1]
+        sample = sample_of(alike, 1000) if alike else np.empty((0, 0))
+        for high, values in zip(alike, sample, strict=True):
+            for at in np.flatnonzero((values < sample).sum(1) <= 2 * NEARLY * len(values) + 2):
+                if (low := alike[at]) is not high and (found := _ordering(high, low)):
+                    if found.violations:
+                        nearly.append(found)
+                    elif not (
+                        low in holding and high in holding and networkx.has_path(holding, low, high)
+                    ):
+                        holding.add_edge(high, low, found=found)
+    direct = networkx.transitive_reduction(holding)
+    yield from (found for *pair, found in holding.edges.data("found") if direct.has_edge(*pair))
+    yield from nearly
+
+
+def _ordering(high: Variable, low: Variable) -> Candidate | None:
+    both = high.present & low.present
+    above, below = high.values[both], low.values[both]
+    gaps, step = above - below, min(high.step, low.step)
+    violations = int((gaps < 0).sum())
+    if len(gaps) < 20 or violations > NEARLY * len(gaps) or not gaps.any():
+        return None
+    if high.kind == "number" and not _are_named_alike(high, low):
+        sorts = {(each.step == 1, each.is_flag) for each in (high, low)}
+        if len(sorts) > 1 and not set(_words(high)) & set(_words(low)):
+            return None
+        close = (gaps <= _CLOSE * np.maximum(np.abs(above), np.abs(below))) & (below != 0)
+        if close.sum() < 1 + len(gaps) / 2000 + 3 * violations:
+            return None
+        by_chance = np.searchsorted(np.sort(above), np.sort(below)).sum() / len(gaps)
+        if by_chance < _SURPRISE + 20 * violations:
+            return None
+    # Strict only where ties would have shown, as many rows come within a few steps of one.
+    is_strict = gaps.min() > 0 and (gaps <= 5.5 * step).sum() >= 10
+    return Candidate(f"{high.name} {'>' if is_strict else '>='} {low.name}", violations, len(gaps))
+
+
+def _are_named_alike(high: Variable, low: Variable) -> bool:
+    """As `max_hb` and `min_hb` are."""
+    first, second = _words(high), _words(low)
+    differing = [pair for pair in zip(first, second, strict=False) if pair[0] != pair[1]]
+    if len(first) != len(second) or len(differing) != 1:
+        return False
+    return _RANKS.get(differing[0][0], -1) > _RANKS.get(differing[0][1], 3)
+
+
+def _words(each: Variable) -> list[str]:
+    return re.findall(r"[^\W_]+", each.name.lower())

@@ -1,0 +1,127 @@
+"""From the searches' candidates to a rule file that compiles and holds."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, Unpack
+
+from cdgmc.compiler.explain import redundant_rules
+from cdgmc.compiler.limits import Budget, TooLarge
+from cdgmc.compiler.planner import analyse, make_plan
+from cdgmc.compiler.system import System
+from cdgmc.errors import DataError
+from cdgmc.grammar.source import Problem, RuleError, printable
+from cdgmc.mining.bounds import bounds, declarations
+from cdgmc.mining.candidates import Candidate, Variable
+from cdgmc.mining.conditions import conditions, one_hot_groups
+from cdgmc.mining.equalities import equalities
+from cdgmc.mining.orderings import orderings
+from cdgmc.rules import ReadOptions, document_of, open_data, parse
+from cdgmc.runtime.jobs import Job
+from cdgmc.runtime.schema import read_table
+from cdgmc.runtime.tables.base import Table
+
+MOST_COLUMNS = 1000
+WARNING = (
+    "These rules are derived from the data and can reveal facts about it.\n"
+    "Keep those that you know to be true in general. A private fit treats its rules as public."
+)
+_SECONDS_TO_COMPILE = 2  # so that the file leaves room for the user's own rules
+_MOST_NEARLY = 15  # a section
+
+# Of two rules that say the same, the earlier stays. The last are the first to go if it is too much.
+_SEARCHES = {
+    "Ranges": bounds,
+    "Flags that exclude each other": one_hot_groups,
+    "Sums": equalities,
+    "Orderings": orderings,
+    "Conditions": conditions,
+}
+
+
+def suggest(
+    data: Any, *, column_types: Mapping[str, str] | None = None, **options: Unpack[ReadOptions]
+) -> str:
+    """Rule text that holds on a DataFrame, or on the file at a path."""
+    with open_data(data, document_of(None), options) as table:
+        if len(table.header) > MOST_COLUMNS:
+            raise DataError(f"suggest takes at most {MOST_COLUMNS:,} columns")
+        fields, numbers = read_table(table, document_of(None), column_types or {})
+        every = [Variable(at, *each) for at, each in enumerate(zip(fields, *numbers, strict=True))]
+        variables = [each for each in every if _can_have_rules(each)]
+        types = list(declarations(variables))
+        sections = {
+            title: [each for each in search(variables) if each.is_worth_showing]
+            for title, search in _SEARCHES.items()
+        }
+        holding = [
+            each.text for found in sections.values() for each in found if not each.violations
+        ]
+        kept = _needed(types, list(dict.fromkeys(holding)), variables)
+        violations = _exact_violations(types, kept, table)
+    lines = [f"# {line}" for line in WARNING.splitlines()]
+    if others := [repr(each.field.name) for each in every if each not in variables]:
+        lines.append(
+            printable(f"# Left out as empty, identifiers or free text: {', '.join(others)}")
+        )
+    lines += ["", "# Types", *types] if types else []
+    for title, found in sections.items():
+        checked = [
+            each._replace(violations=violations.pop(each.text, each.violations))
+            for each in found
+            if each.violations or each.text in violations
+        ]
+        lines += _section(title, checked)
+    return "\n".join([*lines, ""])
+
+
+def _can_have_rules(each: Variable) -> bool:
+    is_named = each.name.isprintable() and str(each.field.name).strip()
+    return bool(is_named and each.field.identifier is None and len(each.levels))
+
+
+def _needed(types: Sequence[str], rules: list[str], variables: Sequence[Variable]) -> list[str]:
+    """Without those that others imply, and then as many as compile quickly."""
+    columns = {str(each.field.name): each.type for each in variables}
+    with_gaps = {str(each.field.name) for each in variables if not each.present.all()}
+    implied = set()
+    with suppress(TooLarge, Problem):
+        document = parse("\n".join(rules))
+        own = {name: columns[name] for name in document.first_mention}
+        for index, _ in redundant_rules(System(document, own, Budget(5), []), with_gaps):
+            implied.add(index)
+    rules = [text for index, text in enumerate(rules) if index not in implied]
+    while True:
+        document = parse("\n".join([*rules, *types]))
+        own = {name: columns[name] for name in document.first_mention}
+        try:
+            with document.source.collecting() as problems:
+                system = analyse(
+                    document, own, Budget(_SECONDS_TO_COMPILE + len(own) / 100), problems
+                )
+            make_plan(system)
+        except RuleError as error:
+            # Rules on columns that are never present together can contradict each other.
+            if at_fault := [line for line in error.lines if line <= len(rules)]:
+                del rules[max(at_fault) - 1]
+            elif rules:
+                del rules[len(rules) * 4 // 5 :]
+            else:
+                raise
+        else:
+            return rules
+
+
+def _exact_violations(types: Sequence[str], rules: Sequence[str], table: Table) -> dict[str, int]:
+    if not rules:
+        return {}
+    report = Job(parse("\n".join([*rules, *types])), table).check()
+    return {rules[r.line - 1]: r.violations for r in report.rules if 0 < r.line <= len(rules)}
+
+
+def _section(title: str, found: Sequence[Candidate]) -> list[str]:
+    lines = [f"{c.text}  # holds in {c.rows:,} rows" for c in found if not c.violations]
+    nearly = sorted((c for c in found if c.violations), key=lambda each: each.violations)
+    lines += [
+        f"# {c.text}  # fails in {c.violations:,} of {c.rows:,} rows" for c in nearly[:_MOST_NEARLY]
+    ]
+    return ["", f"# {title}", *lines] if lines else []

@@ -1,0 +1,179 @@
+import json
+
+import dp_accounting
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors
+import torch
+
+import cdgmc
+from cdgmc.cli.main import main
+from cdgmc.generators import CTGAN, DPCTGAN, Autoregressive
+from cdgmc.generators.private import counting
+from cdgmc.generators.private.descent import PrivateDescent
+from tests.generators.tables import RULES, accounts
+
+both = pytest.mark.parametrize("model", [Autoregressive, DPCTGAN])
+
+
+def people(rows=3000):
+    random = np.random.default_rng(0)
+    age = random.integers(18, 90, rows)
+    return pd.DataFrame(
+        {
+            "age": age,
+            "income": (random.uniform(2e4, 6e4, rows) + 300 * age).round(2),
+            "job": np.where(age > 64, "retired", random.choice(["clerk", "nurse"], rows)),
+        }
+    )
+
+
+def quick(model, **settings):
+    return model(**{"epsilon": 8, "epochs": 1, "batch_size": 500, "modes": 2} | settings)
+
+
+@both
+@pytest.mark.filterwarnings("ignore:Full backward hook")
+def test_clipped_gradients_match_a_loop_over_rows(model, monkeypatch):
+    clipped_sum, shares = PrivateDescent.clipped_sum, []
+
+    def compared(self, parts):
+        parts = list(parts)
+        expected = list(map(torch.zeros_like, self._parameters))
+        for loss in torch.cat([losses() for losses in parts]):
+            own = torch.autograd.grad(loss, self._parameters, retain_graph=True)
+            shares.append(min(1, self._clip / torch.cat([g.flatten() for g in own]).norm().item()))
+            expected = [total + shares[-1] * g for total, g in zip(expected, own, strict=True)]
+        found = clipped_sum(self, parts)
+        torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+        if len(shares) > 250:
+            raise KeyboardInterrupt
+        return found
+
+    monkeypatch.setattr(PrivateDescent, "clipped_sum", compared)
+    settings = {"batch_size": 40, "hidden": (8, 8), "max_grad_norm": 0.5, "learning_rate": 0.05}
+    with pytest.raises(KeyboardInterrupt):
+        quick(model, rules=RULES, epsilon=30, **settings).fit(accounts(2000))
+    assert min(shares) < 0.5
+
+
+def test_the_noise_has_its_stated_size_and_an_empty_batch_gets_it_too(monkeypatch):
+    seen = []
+    monkeypatch.setattr(PrivateDescent, "batch", lambda self: self._real.take(slice(0)))
+    monkeypatch.setattr(
+        torch.optim.AdamW,
+        "step",
+        lambda self: seen.extend(p.grad.flatten() for p in self.param_groups[0]["params"]),
+    )
+    spent = quick(Autoregressive, max_grad_norm=2.0, batch_size=1400).fit(people()).privacy_
+    expected = 2 * spent["noise_multiplier"] / (spent["sample_rate"] * 3000)
+    assert torch.cat(seen).std().item() == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [(Autoregressive, {"epsilon": 2}), (DPCTGAN, {"epsilon": None, "noise_multiplier": 1.5})],
+)
+def test_epsilon_matches_an_independent_account_of_what_ran(model, settings, monkeypatch):
+    events, descend = [], PrivateDescent.descend
+
+    def record(owner, name, event):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: events.append(event(*a)) or original(*a))
+
+    def training(descent, _):
+        gaussian = dp_accounting.GaussianDpEvent(descent._optimizer.noise_multiplier)
+        return dp_accounting.PoissonSampledDpEvent(descent._budget.rate, gaussian)
+
+    record(counting.Counter, "cells", lambda own, *_: dp_accounting.GaussianDpEvent(own.deviation))
+    record(PrivateDescent, descend.__name__, training)
+    spent = quick(model, epochs=2, **settings).fit(people()).privacy_
+    accountant = dp_accounting.rdp.RdpAccountant().compose(dp_accounting.ComposedDpEvent(events))
+    expected = spent["parts"]["rows"] + accountant.get_epsilon(spent["delta"] / 2)
+    assert spent["epsilon"] == pytest.approx(expected, rel=0.01)
+    assert spent["epsilon"] <= (settings["epsilon"] or np.inf)
+    assert spent["delta"] < 0.1 / 3000
+
+
+@both
+@pytest.mark.parametrize("source", ["frame", "file"])
+def test_one_persons_values_and_the_seed_are_nowhere(model, source, tmp_path):
+    real = people()
+    real.loc[0, ["income", "job"]] = 987_654_321.123456, "astronaut"
+    real = real.astype({"job": "category"})
+    if source == "file":
+        real.astype(object).mask(real == 20, "twenty").to_csv(
+            real := tmp_path / "in.csv", index=False
+        )
+    fitted = quick(model, rules="0 <= age <= 120", random_state=55_512_345).fit(real)
+    fitted.save(tmp_path / "model.cdgm")
+    with safetensors.safe_open(tmp_path / "model.cdgm", "pt") as file:
+        content = json.loads(file.metadata()["cdgmc"])["content"]
+    for secret in ("astronaut", "987654321", "twenty", "55512345"):
+        assert secret not in content
+    assert all(set(losses) <= {"generator"} for losses in json.loads(content)["history"])
+    loaded = cdgmc.load(tmp_path / "model.cdgm")
+    fake = loaded.sample(5000)
+    assert loaded.privacy_ == fitted.privacy_
+    assert set(fake["job"]) == {"retired", "clerk", "nurse"}
+    assert fake["income"].max() < 1e6
+    assert (fake["income"] == fake["income"].round(2)).all()
+
+
+def test_declarations_cost_nothing():
+    rules = '0 <= age <= 120\n0 <= income <= 1e5\ndecimal(2) income\ncategory job: "a", "clerk"'
+    declared, bare = (quick(Autoregressive, rules=r).fit(people()).privacy_ for r in (rules, None))
+    assert bare["parts"].keys() - declared["parts"].keys() == {"types", "ranges"}
+
+
+@both
+def test_rules_hold_and_broken_rows_pass_in_silence(model):
+    real = accounts(3000)
+    real.loc[:1000, "t"] += 1
+    fake = quick(model, rules=RULES).fit(real).sample(300)
+    assert fake.dtypes.equals(real.dtypes)
+    assert cdgmc.compile(RULES).check(fake).violating_rows == 0
+
+
+def test_it_learns_with_no_declarations_from_a_file(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    real = people(4000).assign(
+        paid=lambda t: t["age"] > 30, fee=lambda t: t["age"].where(t["paid"])
+    )
+    real["seen"] = pd.Timestamp("2021-03-01") + pd.to_timedelta(real["age"], "D")
+    real["email"] = [f"person{n}@example.org" for n in range(4000)]
+    real.to_csv("data.csv", index=False)
+    with pytest.warns(cdgmc.CdgmcWarning, match="'email'"):
+        fitted = Autoregressive(epsilon=5, epochs=5).fit("data.csv")
+    fitted.save("model.cdgm")
+    assert main(["sample", "model.cdgm", "-n", "2000", "-o", "fake.csv"]) == 0
+    assert "epsilon 5," in capsys.readouterr().out
+    fake = pd.read_csv("fake.csv")
+    assert fake["age"][fake["job"] == "retired"].mean() > 68
+    assert fake["fee"].isna().mean() == pytest.approx(real["fee"].isna().mean(), abs=0.06)
+    assert fake["seen"].str.fullmatch(r"2021-0[2-6]-\d\d").mean() > 0.95
+    assert fake["paid"].dtype == bool
+
+
+def test_a_seed_does_not_replay_the_noise():
+    first, second = (quick(Autoregressive, random_state=0).fit(people()) for _ in range(2))
+    assert not first.sample(20, random_state=0).equals(second.sample(20, random_state=0))
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "message"),
+    [
+        (CTGAN(epsilon=1), {}, "cannot be private"),
+        (DPCTGAN(epsilon=0), {}, "above 0"),
+        (DPCTGAN(epsilon=1, noise_multiplier=1), {}, "either"),
+        (DPCTGAN(order="corr"), {}, "learned from the rows"),
+        (DPCTGAN(invalid_rows="error"), {}, "cannot tell"),
+        (DPCTGAN(delta=0.01), {}, "under 1 / rows"),
+        (DPCTGAN(), {"checkpoint": "state"}, "no checkpoints"),
+        (Autoregressive(delta=1e-6), {}, "need epsilon"),
+    ],
+)
+def test_what_would_break_the_guarantee_is_refused(model, options, message):
+    with pytest.raises(cdgmc.CdgmcError, match=message):
+        model.fit(people(), **options)
