@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -218,7 +219,21 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             network.generator.to(device).eval()
             model.network_ = network.without_training_parts()
             model.encoder_.to(device)
+            model._try_out()
             return model
+
+    def _try_out(self) -> None:
+        """A checksum shows only that a file is as it was written, not that its parts fit."""
+        fields, spent = self.encoder_.fields, self.privacy_
+        Enforcement(combine([self.document_], self.order_), fields)
+        rows = Sampler(self.network_, self.encoder_, [], [], None, 0).part(0, 64)
+        self.encoder_.frame(rows)
+        for field, values, states in zip(fields, *rows, strict=True):
+            field.typed(values, states, 0)
+            field.stored(values, states, 0)
+        figures = [spent["epsilon"], spent["delta"], *spent["parts"].values()] if spent else []
+        if self.separator_ not in list(",;|") or not all(map(math.isfinite, figures)):
+            raise ValueError
 
     def settings(self) -> dict[str, Any]:
         """Those that shape the result, in JSON's types."""
