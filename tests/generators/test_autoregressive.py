@@ -60,6 +60,37 @@ def test_frequent_values_return_and_single_ones_do_not(real, model):
     assert "lone" not in set(fake["town"])
 
 
+def test_a_rare_label_is_not_in_the_file(model, tmp_path):
+    model.save(tmp_path / "model.cdgm")
+    assert b"lone" not in (tmp_path / "model.cdgm").read_bytes()
+
+
+def test_lattices_and_rhythms_survive_where_values_rarely_repeat(tmp_path):
+    random = np.random.default_rng(0)
+    days = pd.bdate_range("2010-01-01", periods=3000)
+    pounds = random.normal(3000, 400, (2, 800)).round()
+    real = pd.DataFrame(
+        {
+            "kilos": (pounds[0] * 0.45359237).round(2),
+            "exact": pounds[1] * 0.45359237,
+            "price": random.integers(5, 2000, 800) + 0.99,
+            "day": random.choice(days, 800),
+            "slot": random.choice(days, 800)
+            + pd.to_timedelta(random.integers(32, 68, 800) * 900, "s"),
+            "plain": random.integers(0, 9999, 800),
+        }
+    )
+    Autoregressive(epochs=1, random_state=0).fit(real).save(tmp_path / "model.cdgm")
+    fake = cdgmc.load(tmp_path / "model.cdgm").sample(2000, random_state=0)
+    for name, places in (("kilos", 0.006), ("exact", 1e-6)):
+        assert ((fake[name] / 0.45359237).round() * 0.45359237 - fake[name]).abs().max() < places
+    assert ((fake["price"] * 100).round() % 100 == 99).all()
+    assert (fake["day"].dt.day_of_week < 5).mean() > 0.99
+    assert fake["slot"].dt.hour.between(8, 16).mean() > 0.95
+    assert (fake["slot"].dt.minute % 15 == 0).all()
+    assert fake["plain"].isin(real["plain"]).mean() < 0.15
+
+
 def test_a_rare_condition_on_a_late_column_moves_the_earlier_ones(model):
     fake = model.sample(500, where="weight == 1.5", random_state=0)
     assert (fake["weight"] == 1.5).all()
@@ -79,3 +110,27 @@ def test_a_difference_stays_in_its_real_range():
 def test_a_condition_without_support_is_an_error(model):
     with pytest.raises(cdgmc.CdgmcError, match="too little support"):
         model.sample(5, where="weight >= 50")
+
+
+def test_a_column_that_one_row_has_is_always_missing(tmp_path):
+    lone = pd.DataFrame({"note": ["secret"], "debt": [4321.87]}).reindex(range(50))
+    fitted = Autoregressive(epochs=1).fit(lone.assign(x=np.arange(50) % 3))
+    fitted.save(tmp_path / "model.cdgm")
+    assert cdgmc.load(tmp_path / "model.cdgm").sample(500)[["note", "debt"]].isna().all(axis=None)
+    assert b"secret" not in (tmp_path / "model.cdgm").read_bytes()
+
+
+def test_a_sum_with_a_missing_term_does_not_pile_on_its_range():
+    random = np.random.default_rng(0)
+    fee, base = random.integers(1, 9000, (2, 500))
+    real = pd.DataFrame({"fee": np.where(base % 4, fee, np.nan), "base": base, "total": fee + base})
+    fitted = Autoregressive(rules="total == fee + base", epochs=1, random_state=0).fit(real)
+    assert fitted.sample(3000, random_state=0)["total"].value_counts().max() < 10
+
+
+def test_a_distance_from_a_bound_ends_on_a_weekday():
+    days = pd.bdate_range("2022-01-03", periods=420)
+    came, stay = np.random.default_rng(0).integers(0, [[400], [10]], (2, 1000))
+    real = pd.DataFrame({"came": days[came], "left": days[came + stay]})
+    fitted = Autoregressive(rules="left >= came", epochs=1, random_state=0).fit(real)
+    assert (fitted.sample(2000, random_state=0)["left"].dt.day_of_week < 5).mean() > 0.99

@@ -105,3 +105,24 @@ def test_the_command_keeps_an_edited_file(loans, tmp_path, monkeypatch):
     assert main(command) == 2
     assert (tmp_path / "rules.cdg").read_text() == "low >= 1"
     assert main([*command, "--force"]) == 0
+
+
+def test_an_invoice(tmp_path):
+    random = np.random.default_rng(0)
+    net, fee = random.lognormal(12, 1, 400).round(2), random.choice([0, 1.5, 2.5], 400)
+    issued = pd.to_datetime(random.integers(18_000, 19_000, 400), unit="D")
+    dates = {"issued": issued, "due": issued + pd.Timedelta(days=30)}
+    table = pd.DataFrame({"net": net, "vat": (0.2 * net).round(2), "fee": fee, **dates})
+    table["total"] = (net + table["vat"] + fee).round(2)
+    table.to_csv(path := tmp_path / "invoices.csv", index=False, date_format="%d/%m/%y")
+    assert rules_in(cdgmc.suggest(path, date_format="%d/%m/%y")) >= {
+        "vat == 0.2 * net within 0.005",
+        "total == net + vat + fee",
+        "due == issued + 30 days",
+    }
+    with pytest.raises(cdgmc.DataError, match="--date-format"):
+        cdgmc.suggest(path)
+    with pytest.raises(cdgmc.DataError, match="currency"):
+        cdgmc.suggest(table["net"].map("${:,.2f}".format).to_frame())
+    with pytest.raises(cdgmc.DataError, match="the type given"):
+        cdgmc.suggest(table, column_types={"net": "integer"})

@@ -81,6 +81,12 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _build(self, encoder: Encoder) -> Network: ...
 
+    def _generalised(
+        self, fields: list[Field], table: Values, seed: int
+    ) -> tuple[list[Field], Values]:
+        """Without what the model must not learn."""
+        return fields, table
+
     def _encode_under(
         self, encoder: Encoder, table: Values, rules: Enforcement | None
     ) -> tuple[Encoder, Constrain | None]:
@@ -117,8 +123,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
         self.document_, self.order_ = document, document.trusted_first()
-        rules = None
-        if self.constrain != "off" and document.statements:
+        if has_rules := self.constrain != "off" and bool(document.statements):
             written = Enforcement(combine([document], self.order_), fields)
             if private:
                 private.clean(written, self.invalid_rows)
@@ -127,7 +132,9 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             if "order" not in saved:
                 saved["order"] = self._order(fields, table, seed)
             self.order_ = saved["order"]
-            rules = Enforcement(combine([document], self.order_), fields)
+        if not private:
+            fields, table = self._generalised(fields, table, seed)
+        rules = Enforcement(combine([document], self.order_), fields) if has_rules else None
         try:
             self._train(fields, table, rules, seed, callback, state, private)
         except BaseException:
@@ -335,6 +342,8 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         own = [self.document_] if self.constrain != "off" and self.document_.statements else []
         more = [] if rules is None else [document_of(rules)]
         order = [*self.order_, *(name for each in more for name in each.trusted_first())]
+        if not isinstance(where, str | None):
+            raise CdgmcError("`where` is a condition as text, such as 'age >= 65'")
         condition = None if where is None else parse(where, "<where>")
         return Sampler(
             self.network_, self.encoder_, own + more, order, condition, seed_of(random_state)

@@ -26,6 +26,9 @@ class Feasible(NamedTuple):
     high: np.ndarray
     holes: list[tuple[np.ndarray, np.ndarray]]
 
+    def edge(self, side: int) -> np.ndarray:
+        return self.high if side < 0 else self.low
+
     def contains(self, values: np.ndarray) -> np.ndarray:
         inside = (values >= self.low) & (values <= self.high) & np.isfinite(values)
         for bottom, top in self.holes:

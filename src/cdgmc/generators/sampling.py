@@ -46,8 +46,8 @@ class Sampler:
 
     def _prepare_for(self, where: Document, every: list[Document], order: Sequence[str]) -> None:
         """Discard rows that miss the condition, or if too few meet it, steer or move rows."""
-        moving = self._enforcing(every, order)  # refuses a contradiction
         self._where = Enforcement(combine([where], ()), self.encoder.fields)
+        moving = self._enforcing(every, order)  # refuses a contradiction
         self._share = self._rows(_TRIAL_ROWS, self._random(-1)).rows / _TRIAL_ROWS
         if self._share >= _RAREST_SHARE:
             return

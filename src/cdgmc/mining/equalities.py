@@ -27,23 +27,35 @@ def equalities(variables: Sequence[Variable]) -> Iterator[Candidate]:
     scaled = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-300)
     correlations = scaled @ scaled.T
     for at, total in enumerate(numbers):
-        chosen = _forward_selection(correlations, at)
-        while chosen and np.isfinite(sample[[at, *chosen]]).all(0).sum() < 20 + 2 * len(chosen):
+        for terms in _proposals(numbers, sample, correlations, at):
+            if terms and all(terms.values()) and (found := _tried(total, terms)):
+                # Of the ways to write one relation: exact, with whole and added terms. A rounded
+                # one is written for its smallest column, which is the one that was rounded.
+                fractions = sum(c % 1 > 0 for c in terms.values())
+                flaw = np.ptp(total.levels) if " within " in found.text else fractions
+                rank = found.violations, flaw, sum(c < 0 for c in terms.values()), -at
+                key = frozenset([total, *terms])
+                best[key] = min(best.get(key, (rank, found)), (rank, found))
+    yield from (
+        best[key][1] for key in sorted(best, key=lambda k: (" within " in best[k][1].text, len(k)))
+    )
+
+
+def _proposals(
+    numbers: Sequence[Variable], sample: np.ndarray, correlations: np.ndarray, at: int
+) -> Iterator[Terms]:
+    # A rate of one column would be hidden by an exact sum that both are in, and vice versa.
+    alike = [n for n in np.flatnonzero(np.abs(correlations[at]) > 0.999)[:6].tolist() if n != at]
+    selected = _forward_selection(correlations, at)
+    more = [n for n in alike if n not in selected]
+    for chosen in (selected, selected + more if more else [], *([n] for n in alike)):
+        while chosen and np.isfinite(sample[[at, *chosen]]).all(0).sum() < 14 + 2 * len(chosen):
             chosen.pop()
-        parts = [numbers[n] for n in chosen]
-        fitted = _coefficients(total, parts, sample[[at, *chosen]]) if chosen else {}
-        # A term that only stands in for exceptions would spoil a plain sum.
-        for terms in (fitted, {part: c for part, c in fitted.items() if c == 1}):
-            if not (terms and all(terms.values()) and (found := _tried(total, terms))):
-                continue
-            # Of the ways to write one relation, the one with whole, added terms.
-            faults = [
-                sum(c != round(c) for c in terms.values()),
-                sum(c < 0 for c in terms.values()),
-            ]
-            key, rank = frozenset([total, *terms]), (found.violations, faults, -at)
-            best[key] = min(best.get(key, (rank, found)), (rank, found))
-    yield from (best[key][1] for key in sorted(best, key=len))
+        if chosen:
+            terms = _coefficients(numbers[at], [numbers[n] for n in chosen], sample[[at, *chosen]])
+            yield terms
+            # A term that only stands in for exceptions would spoil a plain sum.
+            yield {part: c for part, c in terms.items() if c == 1}
 
 
 def _forward_selection(correlations: np.ndarray, target: int) -> list[int]:
@@ -71,11 +83,11 @@ def _coefficients(total: Variable, parts: Sequence[Variable], sample: np.ndarray
     for _ in range(25):
         fit = np.linalg.lstsq(design * weights[:, None], wanted * weights)[0]
         errors = np.abs(design @ fit - wanted)
-        if errors.max() < 1e-9:
+        if errors.max() < 1e-11:
             break
-        weights = errors.clip(min=1e-9) ** -0.5
+        weights = errors.clip(min=1e-11) ** -0.5
     # A term that moves the total by less than the usual error is noise.
-    least = max(2 * np.median(errors), 1e-5, total.step / 4 / sizes[0])
+    least = max(2 * np.median(errors), 1e-8, total.step / 4 / sizes[0])
     terms = {}
     for part, value, size, column in zip(parts, fit, sizes[1:], columns, strict=False):
         if abs(value) * np.ptp(column) > least:
@@ -108,7 +120,9 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
     constant = (
         0.0 if abs(middle) <= noise + rounding * (np.ptp(rest) > noise) else _rounded(middle, 0.01)
     )
-    if constant is None or unusual.sum() < FEWEST_ROWS or (times and constant):
+    if times:
+        constant = middle if middle % 60 == 0 else None
+    if constant is None or unusual.sum() < FEWEST_ROWS:
         return None
     rest = rest - constant
     sides, errors = _sides(total, terms, constant), np.abs(rest)
@@ -130,6 +144,11 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
     return None
 
 
+def _duration(seconds: float) -> str:
+    unit = next(unit for unit in (86_400, 3600, 60) if seconds % unit == 0)
+    return f"{spell(seconds / unit)} {_DURATIONS[unit]}s"
+
+
 def _round_up(error: float) -> float:
     unit = 10 ** np.floor(np.log10(error))
     return float(next(unit * n for n in (1, 2, 5, 10, 20) if unit * n >= error * (1 - 1e-6)))
@@ -145,5 +164,7 @@ def _sides(total: Variable, terms: Terms, constant: float) -> tuple[str, str]:
     ordered = sorted(terms, key=lambda part: (part.kind != "time", part.position))
     left, right = ([term(p, abs(terms[p])) for p in ordered if terms[p] * s > 0] for s in (-1, 1))
     if constant:
-        (right if constant > 0 else left).append(spell(abs(constant)))
+        (right if constant > 0 else left).append(
+            (_duration if total.kind == "time" else spell)(abs(constant))
+        )
     return " + ".join(left), " + ".join(right) or "0"

@@ -61,7 +61,7 @@ def suggest(
     lines = [f"# {line}" for line in WARNING.splitlines()]
     if others := [repr(each.field.name) for each in every if each not in variables]:
         lines.append(
-            printable(f"# Left out as empty, identifiers or free text: {', '.join(others)}")
+            printable(f"# Left out as empty, identifiers, text or oddly named: {', '.join(others)}")
         )
     lines += ["", "# Types", *types] if types else []
     for title, found in sections.items():
@@ -112,9 +112,13 @@ def _needed(types: Sequence[str], rules: list[str], variables: Sequence[Variable
 
 
 def _exact_violations(types: Sequence[str], rules: Sequence[str], table: Table) -> dict[str, int]:
-    if not rules:
+    if not (rules or types):
         return {}
     report = Job(parse("\n".join([*rules, *types])), table).check()
+    for broken in (r for r in report.rules if r.violations and r.line > len(rules)):
+        raise DataError(
+            f"{broken.violations:,} rows do not have the type given: {broken.text[:80]}"
+        )
     return {rules[r.line - 1]: r.violations for r in report.rules if 0 < r.line <= len(rules)}
 
 

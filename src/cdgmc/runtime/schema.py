@@ -2,9 +2,11 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,12 +25,16 @@ from cdgmc.runtime.columns.inference import (
     settle,
     warn_of_absent_labels,
 )
+from cdgmc.runtime.columns.labels import Labels
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.fields import MISSING, PRESENT, Field
 from cdgmc.runtime.tables.base import Table
 from cdgmc.runtime.tables.frame import FrameTable
 
 MAX_LABELS = 1000
+_A_CODE = r"^(0\d+|\d{16,})$"  # such as 007, or a card number
+_A_DATE = r"\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?( |$)"
+_AN_AMOUNT = r"[-+]?[$€£¥]? ?\d+([,']\d{3})*([.,]\d+)? ?[%€]?$"
 _A_MADE_UP_TIME = 946_782_245  # 2000-01-02 03:04:05, which shows whether zeros are written
 _TYPES = {
     "real": ColumnType(),
@@ -96,8 +102,10 @@ def whole_columns(table: Table) -> list[pa.Array]:
     header, chunks = table.header, list(table.chunks())
     if not header or sum(chunk.rows for chunk in chunks) < 2:
         raise DataError("the table needs at least one column and two rows")
-    if len(set(header)) < len(header):
-        raise DataError("the table has several columns of one name; rename them")
+    if repeated := [name for name, count in Counter(header).items() if count > 1]:
+        raise DataError(f"the table has several columns of one name, {repeated[0]!r}; rename them")
+    if any("\ufffd" in name for name in header):
+        raise DataError("the header is not UTF-8 text; save the table as UTF-8")
     return [
         pa.concat_arrays([plain_array(chunk.column(at)) for chunk in chunks])
         for at in range(len(header))
@@ -144,19 +152,27 @@ def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -
         reading = as_labels
     if is_ruled or wish or not is_text(array):
         return read_cells(array, reading, 0)
-    if pc.any(pc.match_substring_regex(array, r"^0\d+$")).as_py():  # a code such as 007
+    if pc.any(pc.match_substring_regex(array, _A_CODE)).as_py():
         return read_cells(array, as_labels, 0)
     try:
-        return read_cells(array, reading, 0)
-    except DataError:
-        labels = read_cells(array, as_labels, 0)
-        # A few stray cells among many numbers or dates are a mistake in the data, not labels.
-        counts = labels.profile().labels
-        if len(counts) > 50 and sum(
-            not re.search(r"[^\W\d_]", text) for text in counts
-        ) > 0.9 * len(counts):
-            raise
-        return labels
+        cells, problem = read_cells(array, reading, 0), None
+    except DataError as error:
+        cells, problem = read_cells(array, as_labels, 0), error
+    if not isinstance(cells, Labels):
+        return cells
+    labels = cells.profile().labels
+
+    def mostly(pattern: str, fewest: int) -> bool:
+        matching = sum(bool(re.match(pattern, text)) for text in islice(labels, 1000))
+        return len(labels) > fewest and matching > 0.9 * min(len(labels), 1000)
+
+    # Many numbers or dates that cannot be read are a mistake to point out, not labels.
+    if problem and mostly(r"[\W\d_]*$", 50):
+        raise problem
+    for kind, pattern in (("time", _A_DATE), ("number", _AN_AMOUNT)):
+        if mostly(pattern, 20):
+            return read_cells(array, reading._replace(kind=kind), 0)
+    return cells
 
 
 def _field(name: str, cells: Cells, column: Column) -> tuple[Field, np.ndarray, np.ndarray]:

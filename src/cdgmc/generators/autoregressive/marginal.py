@@ -89,6 +89,18 @@ class Marginal:
         logs = np.arcsinh(typical / unit)
         return unit, logs.mean(), logs.std() or 1.0
 
+    def segment_around(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        at = self._segment(self.rank(values))
+        return self.starts[at], self.ends[at]
+
+    def nearest(self, values: np.ndarray, on_grid: bool) -> np.ndarray:
+        """A value between two segments moves to the closer one."""
+        after = np.searchsorted(self.starts, values, "right")
+        below = self.ends[(after - 1).clip(min=0)] - on_grid / 2
+        above = self.starts[after.clip(max=len(self.starts) - 1)] + on_grid / 2
+        is_between = (after > 0) & (after < len(self.starts)) & (values > below + on_grid / 2)
+        return np.where(is_between, np.where(values - below < above - values, below, above), values)
+
     def bin_of(self, ranks: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.cuts[1:-1], ranks, "right")
 

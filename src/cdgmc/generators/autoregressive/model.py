@@ -11,11 +11,13 @@ from torch import Tensor
 from cdgmc.generators.autoregressive.drawing import draw
 from cdgmc.generators.autoregressive.encoder import TokenEncoder
 from cdgmc.generators.autoregressive.predictor import Predictor
+from cdgmc.generators.autoregressive.rare_labels import without_rare_labels
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.glue import Constrain
 from cdgmc.generators.network import ColumnwiseNetwork, Guide, Network, Session, descend
+from cdgmc.runtime.fields import Field
 from cdgmc.runtime.schema import Values
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 4000
@@ -38,7 +40,7 @@ class Autoregressive(Generator):
     learning_rate: float = None  # type: ignore[assignment]
     hidden: tuple[int, ...] = None  # type: ignore[assignment]
     dropout: float = 0.1
-    weight_decay: float = 800.0  # divided by the number of rows
+    weight_decay: float = 900.0  # divided by the number of rows
 
     _encoder_type = TokenEncoder
     _can_be_private = True
@@ -53,11 +55,16 @@ class Autoregressive(Generator):
             }
         is_small = rows < 5000
         return {
-            "epochs": 300,
+            "epochs": min(max(80_000 // rows, 40), 300) if is_small else 300,  # more would copy
             "batch_size": 128 if is_small else min(max(192, rows // 1000), 512),
             "learning_rate": 8e-3 if is_small else 6e-3,
             "hidden": (96, 96) if is_small else (112, 112),
         }
+
+    def _generalised(
+        self, fields: list[Field], table: Values, seed: int
+    ) -> tuple[list[Field], Values]:
+        return without_rare_labels(fields, table, self.document_, seed)
 
     def _encode_under(
         self, encoder: Encoder, table: Values, rules: Enforcement | None

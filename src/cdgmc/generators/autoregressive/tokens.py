@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS, ROWS_A_BIN, Marginal
+from cdgmc.generators.autoregressive.texture import Texture
 from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
 from cdgmc.runtime.fields import PRESENT, Field
 
@@ -25,12 +26,13 @@ class Tokens:
     on_grid: bool
     is_label: bool
     anchor: int  # 1 or -1 if the bins hold the distance from the lower or upper bound, else 0
-    sides: list[int]  # the bounds, as 1 and -1, that rows lie on
+    sides: list[int]  # the bounds, as 1 and -1, that rows lie on; 0 is for when they meet
     gaps: list[int]  # the states other than PRESENT that occur
     shares: list[float]  # of the tokens
     least_freedom: float  # of a bin's own weights: the more rows, the more they can learn
     binned: Marginal
     plain: Marginal  # of the values themselves
+    textures: list[Texture]  # of those two
 
     @classmethod
     def learn(
@@ -56,31 +58,47 @@ class Tokens:
             if not (is_label or made_up) and len(b) and (b != b[0]).any()
         ]
         freedom = 0.0 if made_up else min(len(values) / _ROWS_FOR_FREEDOM, 0.3)
-        tokens = cls(column, clauses, on_grid, is_label, 0, [], [], [], freedom, plain, plain)
-
-        def cost(anchor: int) -> float:
-            tokens.anchor = anchor
-            coded = tokens._coded(values, Feasible(low, high, []))
-            marginal = Marginal.learn(coded, float(on_grid), bins, False) if anchor else plain
-            start, end = tokens._span(marginal, low, high, Feasible(low, high, []))
-            finest = float(on_grid) or 1e-6 * float(np.ptp(values)) or 1.0
-            surprise = marginal.surprise(coded, finest) + np.log((end - start).clip(min=1e-4))
-            return float(surprise.mean()) + _WORTH_AN_ANCHOR * bool(anchor)
-
-        if anchors := [side for side in varying if np.isfinite(bounds[side]).all()]:
-            tokens.anchor = min([0, *anchors], key=cost)
-        inner = np.ones(len(values), bool)
-        for side in (side for side in varying if side != tokens.anchor):
-            if (on_it := inner & _is_at(values, bounds[side])).sum() >= FEWEST_ROWS:
-                tokens.sides.append(side)
-                inner &= ~on_it
-        if tokens.anchor or tokens.sides:
-            coded = tokens._coded(values, Feasible(low, high, []))[inner]
-            tokens.binned = Marginal.learn(coded, float(on_grid), bins, False)
+        textures = [Texture() if is_label or made_up else Texture.learn(values, plain, on_grid)] * 2
+        tokens = cls(
+            column, clauses, on_grid, is_label, 0, [], [], [], freedom, plain, plain, textures
+        )
+        if varying:
+            tokens._learn_bounds(values, Feasible(low, high, []), varying, bins)
         tokens.gaps = [state for state in np.unique(states).tolist() if state != PRESENT]
         chosen = tokens.encode(steps, states, tokens.feasible(steps))[0]
         tokens.shares = (np.bincount(chosen, minlength=tokens.count) / len(chosen)).tolist()
         return tokens
+
+    def _learn_bounds(
+        self, values: np.ndarray, allowed: Feasible, varying: list[int], bins: int
+    ) -> None:
+        """Choose the anchor and the sides. Rows that had no choice tell nothing about either."""
+        is_free, step = allowed.low != allowed.high, float(self.on_grid)
+        self.sides = [] if is_free.all() else [0]
+        if not is_free.any():
+            return
+        values, free = values[is_free], Feasible(allowed.low[is_free], allowed.high[is_free], [])
+
+        def cost(anchor: int) -> float:
+            self.anchor = anchor
+            coded = self._coded(values, free)
+            marginal = Marginal.learn(coded, step, bins, False)
+            start, end = self._span(marginal, free.low, free.high, free)
+            finest = step or 1e-6 * float(np.ptp(values)) or 1.0
+            surprise = marginal.surprise(coded, finest) + np.log((end - start).clip(min=1e-4))
+            return float(surprise.mean()) + _WORTH_AN_ANCHOR * bool(anchor)
+
+        if anchors := [side for side in varying if np.isfinite(free.edge(side)).all()]:
+            self.anchor = min([0, *anchors], key=cost)
+        inner = np.ones(len(values), bool)
+        for side in (side for side in varying if side != self.anchor):
+            if (on_it := inner & _is_at(values, free.edge(side))).sum() >= FEWEST_ROWS:
+                self.sides.append(side)
+                inner &= ~on_it
+        if self.anchor or self.sides:
+            coded = self._coded(values, free)[inner]
+            self.binned = Marginal.learn(coded, step, bins, False)
+            self.textures[0] = Texture.learn(coded, self.binned, self.on_grid)
 
     @property
     def bins(self) -> int:
@@ -113,7 +131,9 @@ class Tokens:
         ranks = self.binned.rank(coded := self._coded(values, allowed))
         chosen = self.binned.bin_of(ranks)
         for number, side in reversed(list(enumerate(self.sides, self.bins))):
-            chosen[_is_at(values, allowed.low if side > 0 else allowed.high)] = number
+            chosen[_is_at(values, allowed.edge(side)) if side else allowed.low == allowed.high] = (
+                number
+            )
         for number, state in enumerate(self.gaps, self.bins + len(self.sides)):
             chosen[states == state] = number
         own = ranks if self.binned is self.plain else self.plain.rank(values)
@@ -131,18 +151,19 @@ class Tokens:
             else _POINT * (self.plain.ends[-1] - self.plain.starts[0])
         )
         low, high = allowed.low - reach, allowed.high + reach
-        edges = {1: base.low, -1: base.high}
         inner = {1: low, -1: high}
-        for side in self.sides if self.on_grid else ():  # that value has its own token
-            inner[side] = side * np.maximum(side * inner[side], side * edges[side] + 1)
+        for side in filter(None, self.sides) if self.on_grid else ():  # it has its own token
+            inner[side] = side * np.maximum(side * inner[side], side * base.edge(side) + 1)
         parts = list(self._span(self.binned, inner[1], inner[-1], base))
         for bottom, top in allowed.holes:
             inside = float(self.on_grid) or np.spacing(np.abs(np.nan_to_num([bottom, top])).max(0))
             parts += self._span(self.binned, bottom + inside, top - inside, base)
-        widened = allowed._replace(low=low, high=high)
+        widened, is_forced = allowed._replace(low=low, high=high), base.low == base.high
+        if 0 in self.sides:
+            parts[1] = np.where(is_forced, parts[0], parts[1])
         for side in self.sides:
-            is_first = side == self.sides[0]
-            parts.append(widened.contains(edges[side]) & (is_first | (base.low != base.high)))
+            is_open = np.where(is_forced, side == self.sides[0], bool(side))
+            parts.append(widened.contains(base.edge(side)) & is_open)
         return np.stack(parts, 1)
 
     def decode(
@@ -160,6 +181,7 @@ class Tokens:
         values, again = np.zeros(len(chosen)), np.ones(len(chosen), bool)
         for _ in range(8 if allowed.holes else 1):
             coded = self.binned.value_at(start + (end - start) * random.random(len(chosen)))
+            coded = self.textures[0].applied(coded, self.binned, self.on_grid)
             coded = np.rint(coded) if self.on_grid else coded
             drawn = self._origin(base) + (self.anchor or 1) * coded
             values = np.where(
@@ -167,8 +189,13 @@ class Tokens:
             )
             if not (again := ~allowed.contains(values)).any():
                 break
+        if self.anchor:  # a likely distance can still end on a Sunday
+            near = self.textures[1].nearest(values, self.plain, self.on_grid)
+            near = np.rint(near) if self.on_grid else near
+            may_move = allowed.contains(near) & (values != base.edge(self.anchor))
+            values = np.where(may_move, near, values)
         for number, side in enumerate(self.sides, self.bins):
-            values = np.where(chosen == number, base.low if side > 0 else base.high, values)
+            values = np.where(chosen == number, base.edge(side), values)
         states = np.take([PRESENT] * (self.bins + len(self.sides)) + self.gaps, chosen)
         return np.where(
             states == PRESENT, np.nan_to_num(values, posinf=0, neginf=0), np.nan
@@ -177,7 +204,7 @@ class Tokens:
     def _origin(self, base: Feasible) -> np.ndarray | float:
         if not self.anchor:
             return 0.0
-        bound = base.low if self.anchor > 0 else base.high
+        bound = base.edge(self.anchor)
         return np.where(np.isfinite(bound), bound, self.plain.value_at(np.array([0.5])).round())
 
     def _coded(self, values: np.ndarray, base: Feasible) -> np.ndarray:
@@ -195,14 +222,20 @@ class Tokens:
 
     def to_json(self) -> dict[str, Any]:
         plain = None if self.plain is self.binned else self.plain.to_json()
-        return vars(self) | {"binned": self.binned.to_json(), "plain": plain}
+        return vars(self) | {
+            "binned": self.binned.to_json(),
+            "plain": plain,
+            "textures": [each.to_json() for each in self.textures],
+        }
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Tokens":
         binned = Marginal(*saved["binned"])
         plain = Marginal(*saved["plain"]) if saved["plain"] else binned
         arguments: dict[str, Any] = saved | {"binned": binned, "plain": plain}
-        return cls(**arguments)
+        return cls(
+            **arguments | {"textures": [Texture.from_json(*each) for each in saved["textures"]]}
+        )
 
 
 def _is_at(values: np.ndarray, bound: np.ndarray | float) -> np.ndarray:

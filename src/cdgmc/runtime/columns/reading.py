@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
 
 import numpy as np
 import pyarrow as pa
@@ -93,6 +94,15 @@ def _text_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     if mostly(map(is_iso, cells)):
         return IsoTimes
     is_dated = mostly(re.match(r"\w+([-/.]|,? )\w+([-/.]|,? )\d+", cell) for cell in cells)
+    if reading.date_format and mostly(_fits(cell, reading.date_format) for cell in cells):
+        return SpelledTimes
     if reading.kind == "time" or date_formats_of(cells) or (is_dated and not reading.may_be_text):
         return SpelledTimes
     return Labels if reading.may_be_text else WrittenNumbers
+
+
+def _fits(cell: str, date_format: str) -> bool:
+    try:
+        return bool(datetime.strptime(cell, date_format))
+    except (ValueError, re.error):
+        return False

@@ -1,0 +1,48 @@
+"""Forget the labels that only a few rows have, so that not even the model file holds them."""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+import pyarrow as pa
+
+from cdgmc.compiler.types import labels_in_rules
+from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS
+from cdgmc.grammar.document import Document
+from cdgmc.runtime.columns.inference import locate
+from cdgmc.runtime.fields import MISSING, PRESENT, Field
+from cdgmc.runtime.schema import Values
+
+
+def without_rare_labels(
+    fields: list[Field], table: Values, document: Document, seed: int
+) -> tuple[list[Field], Values]:
+    """Their rows get the label of another row, in place. Labels that the rules name stay.
+
+    A column that only a few rows have at all becomes always missing.
+    """
+    names = {at: name for name, at in locate(document, [str(f.name) for f in fields]).items()}
+    random, named, kept_fields = np.random.default_rng(seed), labels_in_rules(document), []
+    for at, (field, codes, states) in enumerate(zip(fields, *table, strict=True)):
+        labels, present = field.column.type.labels, states == PRESENT
+        sizes = np.bincount(codes[present].astype(int)) if labels else present.sum(keepdims=True)
+        has_lone_values = sizes.max(initial=0) < FEWEST_ROWS and (states == MISSING).any()
+        if has_lone_values and not (labels and at in names):
+            states[present] = MISSING
+            empty = field.column._replace(type=field.column.type._replace(labels=()))
+            field = (
+                replace(field, column=empty, template=pa.nulls(1, field.template.type))
+                if labels
+                else field
+            )
+        elif labels and present.any() and names.get(at) not in document.types:
+            own = codes[present].astype(int)
+            counts = np.bincount(own, minlength=len(labels))
+            is_common = counts >= min(FEWEST_ROWS, counts.max())
+            is_kept = is_common | np.isin(labels, named.get(names.get(at, ""), []))
+            own = np.where(is_kept[own], own, random.choice(own[is_common[own]], len(own)))
+            codes[present] = (np.cumsum(is_kept) - 1)[own]
+            kept = field.column.type._replace(labels=tuple(compress(labels, is_kept)))
+            field = replace(field, column=field.column._replace(type=kept))
+        kept_fields.append(field)
+    return kept_fields, table
