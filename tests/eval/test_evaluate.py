@@ -166,3 +166,19 @@ def test_the_command_reads_any_format_and_column_order(tmp_path, capsys, monkeyp
 def test_bad_input(fake, options, message):
     with pytest.raises(cdgmc.CdgmcError, match=message):
         evaluate(fake, **options)
+
+
+@pytest.mark.parametrize("columns", [["low"], ["came"], list(REAL)])
+def test_small_or_narrow_fresh_tables_pass(columns):
+    verdict = cdgmc.evaluate(REAL[columns][:100], FRESH[columns][:100])["verdict"]
+    assert verdict["summary"].startswith("No problem")
+
+
+def test_copies_do_not_hide_behind_the_holdout_a_spelling_or_fresh_rows():
+    real = REAL[:400].assign(code=["007", "010"] * 200)
+    respelled = real.assign(code=real["code"].astype(float), ward=real["ward"].str.upper())
+    found = cdgmc.evaluate(real, respelled, holdout=real[:100])
+    assert "100.0% of synthetic rows are exact copies" in repr(found)
+    assert "holdout is not fresh" in repr(found)
+    half = pd.concat([REAL[:200].assign(high=REAL["high"] + 0.01), FRESH[:200]])
+    assert flagged(cdgmc.evaluate(REAL[:400], half)) == {"copying"}

@@ -1,8 +1,10 @@
 import json
+from decimal import Decimal
 
 import dp_accounting
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 import safetensors
 import torch
@@ -151,7 +153,7 @@ def test_it_learns_with_no_declarations_from_a_file(tmp_path, monkeypatch, capsy
     assert "epsilon 5," in capsys.readouterr().out
     fake = pd.read_csv("fake.csv")
     assert fake["age"][fake["job"] == "retired"].mean() > 68
-    assert fake["fee"].isna().mean() == pytest.approx(real["fee"].isna().mean(), abs=0.06)
+    assert fake["age"][fake["fee"].isna()].median() < 35
     assert fake["seen"].str.fullmatch(r"2021-0[2-6]-\d\d").mean() > 0.95
     assert fake["paid"].dtype == bool
 
@@ -177,3 +179,25 @@ def test_a_seed_does_not_replay_the_noise():
 def test_what_would_break_the_guarantee_is_refused(model, options, message):
     with pytest.raises(cdgmc.CdgmcError, match=message):
         model.fit(people(), **options)
+
+
+def test_stored_types_come_back():
+    real = people().assign(
+        price=lambda t: pd.array(t["age"].map(Decimal) / 4, pd.ArrowDtype(pa.decimal128(10, 2))),
+        seen=lambda t: pd.to_datetime(t["age"] + 18_000, unit="D", utc=True).dt.tz_convert("CET"),
+        paid=lambda t: (t["age"] > 40).astype(object),
+    )
+    fake = quick(Autoregressive).fit(real).sample(200)
+    assert fake.dtypes.equals(real.dtypes)
+    assert set(fake["paid"]) == {True, False}
+
+
+def test_one_row_does_not_decide_the_decimal_mark(tmp_path):
+    header, *lines = people().to_csv(index=False, sep=";", decimal=",").splitlines()
+    (tmp_path / "data.csv").write_text("\n".join([header, "30;1.5;clerk", *lines]))
+    assert quick(Autoregressive).fit(tmp_path / "data.csv").sample(200)["income"].median() > 4e4
+
+
+def test_a_small_table_gets_a_warning():
+    with pytest.warns(cdgmc.CdgmcWarning, match="small for this budget"):
+        quick(Autoregressive, epsilon=2, rules="0 <= age <= 120").fit(people(200)[["age"]])

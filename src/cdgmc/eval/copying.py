@@ -33,6 +33,7 @@ def copying(tables: Tables, target: int | None, weight: float, seed: int) -> dic
         "closer_to_training_share": closer,
         "compared_rows": compared,
         "at_risk_share": risk.share(fake),
+        "real_at_risk_share": risk.own_share(),
         "holdout_at_risk_share": None if holdout is None else risk.share(holdout),
         "risk_weight": weight,
         "reused_identifiers": tables.identifiers,
@@ -51,6 +52,24 @@ class ClosestRecord:
         points = self._embed(at_most(_QUERIES, rows, self._seed))
         nearest = self._real[self._index.kneighbors(points, 1, False)[:, 0]]
         neighbour = self._real[self._index.kneighbors(nearest, 2, False)[:, 1]]
+        return self._nearer(points, nearest, neighbour)
+
+    def own_share(self) -> float | None:
+        """The same of real rows, each left out in turn. Fresh rows would have about this share."""
+        if len(self._real) < 3:
+            return None
+        own = at_most(_QUERIES, np.arange(len(self._real)), self._seed)[:, None]
+        nearest = self._nearest_besides(own)
+        neighbour = self._nearest_besides(np.hstack([nearest, own]))
+        return self._nearer(*(self._real[each[:, 0]] for each in (own, nearest, neighbour)))
+
+    def _nearest_besides(self, rows: np.ndarray) -> np.ndarray:
+        """To the first of each line's rows, and none of them."""
+        found = self._index.kneighbors(self._real[rows[:, 0]], rows.shape[1] + 1, False)
+        is_other = (found[:, :, None] != rows[:, None]).all(2)
+        return np.take_along_axis(found, is_other.argmax(1, keepdims=True), 1)
+
+    def _nearer(self, points: np.ndarray, nearest: np.ndarray, neighbour: np.ndarray) -> float:
         outer, inner = (np.linalg.norm(each - nearest, axis=1) for each in (points, neighbour))
         return float((self._weight * outer < inner).mean())
 
@@ -73,17 +92,26 @@ def learned_embedding(tables: Tables, target: int | None, seed: int) -> Embeddin
 
 def rank_embedding(reference: np.ndarray, sizes: list[int]) -> Embedding:
     """Numbers as their ranks from 0 to 1, and labels at a distance of 1 from each other."""
-    ordered = [np.sort(values[~np.isnan(values)]) for values in reference.T]
+    knots = list(map(_rank_knots, reference.T))
 
-    def column(values: np.ndarray, known: np.ndarray, size: int) -> np.ndarray:
+    def column(values: np.ndarray, own: tuple[np.ndarray, np.ndarray], size: int) -> np.ndarray:
         if size:  # rarer labels share the places of others
             corners = np.eye(min(size + 1, _MOST_LABELS), dtype=np.float32) * np.float32(0.5**0.5)
             return np.take(corners, np.nan_to_num(values + 1).astype(int), 0, mode="wrap")
-        ranks = np.searchsorted(known, values, "left") + np.searchsorted(known, values, "right")
-        scaled = np.where(np.isnan(values), -0.5, ranks / max(2 * len(known), 1))
-        return scaled[:, None].astype(np.float32)
+        scaled = np.interp(values, *own)
+        return np.where(np.isnan(values), -0.5, scaled)[:, None].astype(np.float32)
 
-    return lambda rows: np.hstack(list(map(column, rows.T, ordered, sizes)))
+    return lambda rows: np.hstack(list(map(column, rows.T, knots, sizes)))
+
+
+def _rank_knots(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Only some, or the reference rows would be spaced more evenly than any others."""
+    known = np.sort(values[~np.isnan(values)]) if np.isfinite(values).any() else np.zeros(1)
+    levels = np.unique(
+        known[np.linspace(0, len(known) - 1, np.clip(len(known) // 10, 2, 200), dtype=int)]
+    )
+    ranks = np.searchsorted(known, levels, "left") + np.searchsorted(known, levels, "right")
+    return levels, ranks / (2 * len(known))
 
 
 def nearest_distances(points: np.ndarray, among: np.ndarray, count: int = 1) -> np.ndarray:

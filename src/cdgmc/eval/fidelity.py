@@ -12,7 +12,7 @@ from scipy.stats.contingency import association, crosstab
 
 from cdgmc.eval.tables import Tables, at_most
 
-_BINS = 20
+_BINS, _ROWS_A_BIN = 20, 20
 _ROWS_FOR_PAIRS = 20_000
 
 
@@ -82,12 +82,15 @@ def _jensen_shannon(real: np.ndarray, fake: np.ndarray, size: int) -> float:
     """Over labels or the real quantiles' bins, and missing cells. From 0 to 1."""
     edges, known = np.arange(size, dtype=float), real[~np.isnan(real)]
     if not size and len(known):
-        edges = np.unique(np.quantile(known, np.linspace(0, 1, _BINS + 1), method="nearest"))
+        shares = np.linspace(0, 1, np.clip(len(real) // _ROWS_A_BIN, 2, _BINS) + 1)[1:-1]
+        edges = np.quantile(known, shares, method="nearest")
+        # A common value on an edge, such as 0, has a bin to itself.
+        spikes = edges[(known[:, None] == edges).sum(0) >= _ROWS_A_BIN / 2]
+        edges = np.union1d(edges, np.nextafter(spikes, np.inf))
 
     def counts(values: np.ndarray) -> np.ndarray:
-        # A value on an edge has a bin to itself, so that a spike such as 0 is compared as one.
-        bins = np.searchsorted(edges, values, "left") + np.searchsorted(edges, values, "right")
-        return np.bincount(np.where(np.isnan(values), 0, bins + 1), minlength=2 * len(edges) + 2)
+        bins = np.where(np.isnan(values), 0, 1 + np.digitize(values, edges))
+        return np.bincount(bins, minlength=len(edges) + 2)
 
     with np.errstate(invalid="ignore"):  # equal shares can round to a divergence below zero
         return float(np.nan_to_num(jensenshannon(counts(real), counts(fake), base=2)))

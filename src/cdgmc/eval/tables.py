@@ -1,5 +1,6 @@
 """Real, synthetic and holdout tables as matrices with the same columns and label codes."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -119,7 +120,8 @@ def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
             date_format=source.date_format,
             may_be_text=kind is None,
         )
-        cells[name] = read_cells(array, reading, 0)
+        own = _respelled(array, field.column.type.labels) if field.is_category else array
+        cells[name] = read_cells(own, reading, 0)
     readings = {name: each.reading for name, each in cells.items()}
     settled = settle(document_of(None), readings, {n: c.profile() for n, c in cells.items()})
     columns = []
@@ -132,6 +134,22 @@ def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
         if column.format.narrow and not field.is_category:
             columns[-1] = _as_written(columns[-1])
     return _checked(np.array(columns))
+
+
+def _respelled(array: pa.Array, labels: Sequence[str]) -> pa.Array:
+    """With the real spelling for `yes` as `Yes`, or `007` as `7.0`, which would hide a copy."""
+
+    def plain(label: str) -> str:
+        return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", fold(label))
+
+    if pa.types.is_nested(array.type) or pa.types.is_binary(array.type):
+        return array
+    exact, alike = set(labels), {plain(label): label for label in reversed(labels)}
+    cells = pc.if_else(pc.is_null(array, nan_is_null=True), None, array).cast(pa.string())
+    found = cells.dictionary_encode()
+    spellings = (text.strip() for text in found.dictionary.to_pylist())
+    real = [text if text in exact else alike.get(plain(text), text) for text in spellings]
+    return pa.array(real, pa.string()).take(found.indices)
 
 
 def _as_written(values: np.ndarray) -> np.ndarray:

@@ -66,8 +66,9 @@ def utility(
         test = prediction.examples(tables.holdout, _MOST_TEST_ROWS)
     real, validation = _last_fifth(real) if full else (real, None)
     fake = prediction.examples(tables.synthetic)
-    if min(len(each.rows) for each in (real, test, fake)) < FEWEST_ROWS:
-        return f"a table has fewer than {FEWEST_ROWS} rows with a value of the real target"
+    for role, each in (("real", real), ("test", test), ("synthetic", fake)):
+        if len(each.rows) < FEWEST_ROWS:
+            return f"fewer than {FEWEST_ROWS} {role} rows have one of the real target's values"
     if len(np.unique(test.targets)) < 2:
         return "the target has only one value in the real test rows"
     families = families or (*FAMILIES[task.kind], "embedding_mlp")
@@ -79,6 +80,7 @@ def utility(
     return {
         "task": task.kind,
         "tested_on": "real" if tables.holdout is None else "holdout",
+        "test_rows": len(test.rows),
         "one_class": len(np.unique(fake.targets)) < 2,
         "synthetic": summary(fake),
         "real": summary(real) if baseline else None,

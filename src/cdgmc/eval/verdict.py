@@ -18,11 +18,13 @@ class Finding(NamedTuple):
 
 
 def judge(results: Mapping[str, Any]) -> dict[str, Any]:
-    found = [*_copying(results["privacy"], results["rows"])]
+    found = _copying(results["privacy"], results["rows"])
     for topic, words in (("rules", _rules), ("detection", _detection), ("utility", _utility)):
         if results[topic]:
             found.append(Finding(topic, *words(results[topic])))
-    found += _columns(results["fidelity"])
+    found += _columns(
+        results["fidelity"], min(results["rows"]["real"], results["rows"]["synthetic"])
+    )
     found += [Finding(topic, "unmeasured", text) for topic, text in results["unmeasured"].items()]
     return verdict_of(found)
 
@@ -74,13 +76,13 @@ def _utility(utility: Section) -> tuple[str, str]:
         f"{'AUC' if score == 'auc' else 'explained variance'} of {fake:.3f} when trained on "
         f"synthetic rows and {real:.3f} when trained on real ones."
     )
-    loss = (real - fake) * (2 if score == "auc" else 1)
+    loss = (real - fake) * (2 if score == "auc" else 1) - 1 / utility["test_rows"] ** 0.5
     return "bad" if loss > 0.3 else "caution" if loss > 0.1 else "good", text
 
 
-def _columns(fidelity: Section) -> Iterator[Finding]:
+def _columns(fidelity: Section, rows: int) -> Iterator[Finding]:
     columns = fidelity["columns"]
-    if far := [name for name, each in columns.items() if each["jensen_shannon"] > 0.3]:
+    if far := [name for name, each in columns.items() if each["jensen_shannon"] > 0.3 + rows**-0.5]:
         names = ", ".join(map(repr, far[:5])) + (" and more" if far[5:] else "")
         text = (
             f"{len(far)} of {len(columns)} columns are distributed unlike the real ones: {names}."
@@ -88,32 +90,39 @@ def _columns(fidelity: Section) -> Iterator[Finding]:
         yield Finding("fidelity", "caution", text)
 
 
-def _copying(privacy: Section, rows: Section) -> Iterator[Finding]:
-    signs = []
-    copies, usual = privacy["exact_copy_share"], privacy["holdout_exact_copy_share"]
-    beside = "of holdout rows are"
-    if usual is None:
-        usual, beside = privacy["real_duplicate_share"], "of real rows repeat another"
-    count = min(rows["synthetic"], rows["holdout"] or rows["real"])
-    if copies > usual + 3 * (2 * usual * (1 - usual) / count) ** 0.5 + 0.001:
-        signs.append(
-            f"{copies:.1%} of synthetic rows are exact copies, where {usual:.1%} {beside}."
-        )
-    closer = privacy["closer_to_training_share"]
-    if closer is not None and closer > max(0.55, 0.5 + 1.5 / privacy["compared_rows"] ** 0.5):
-        signs.append(f"{closer:.0%} of synthetic rows are closer to training than to the holdout.")
-    risk, fresh = privacy["at_risk_share"], privacy["holdout_at_risk_share"]
-    if risk > (0.9 if fresh is None else fresh + 0.1 + 2 / count**0.5):
-        among = "" if fresh is None else f", against {fresh:.0%} of holdout rows"
-        signs.append(f"{risk:.0%} of synthetic rows lie unusually near one real row{among}.")
-    yield from (Finding("copying", "bad", sign) for sign in signs)
+def _copying(privacy: Section, rows: Section) -> list[Finding]:
+    signs = [*_exact_copies(privacy, rows), *_near_copies(privacy, rows)]
     for name, share in privacy["reused_identifiers"].items():
         if share:
-            text = (
-                f"{share:.1%} of the cells in {name!r}, an identifier or free text, are real ones."
-            )
-            signs.append(text)
-            yield Finding("copying", "caution", text)
-    if not signs:
-        text = f"No sign of copying; {copies:.1%} of synthetic rows equal a real row."
-        yield Finding("copying", "good", f"{text} This is not proof of privacy.")
+            text = f"{share:.1%} of the cells in {name!r}, an identifier or free text, are real."
+            signs.append(("caution", text))
+    copies = privacy["exact_copy_share"]
+    text = f"No sign of copying; {copies:.1%} of synthetic rows equal a real row."
+    signs = signs or [("good", f"{text} This is not proof of privacy.")]
+    return [Finding("copying", *each) for each in signs]
+
+
+def _exact_copies(privacy: Section, rows: Section) -> Iterator[tuple[str, str]]:
+    def exceeds(share: float, usual: float, count: int) -> bool:
+        return bool(share > usual + 3 * (2 * usual * (1 - usual) / count) ** 0.5 + 0.001)
+
+    usual, beside = privacy["real_duplicate_share"], "of real rows repeat another"
+    if (fresh := privacy["holdout_exact_copy_share"]) is not None:
+        if exceeds(fresh - 0.05, usual, min(rows["real"], rows["holdout"])):
+            yield "caution", f"The holdout is not fresh: {fresh:.0%} of it is in the real table."
+        elif fresh > usual:
+            usual, beside = fresh, "of holdout rows are"
+    if exceeds(copies := privacy["exact_copy_share"], usual, min(rows["real"], rows["synthetic"])):
+        yield "bad", f"{copies:.1%} of synthetic rows are exact copies, where {usual:.1%} {beside}."
+
+
+def _near_copies(privacy: Section, rows: Section) -> Iterator[tuple[str, str]]:
+    if (closer := privacy["closer_to_training_share"]) is not None:
+        errors = (closer - 0.5) * 2 * privacy["compared_rows"] ** 0.5
+        if closer > 0.55 and errors > 2:
+            text = f"{closer:.0%} of synthetic rows are closer to training than to the holdout."
+            yield "bad" if errors > 3 else "caution", text
+    risk, usual = privacy["at_risk_share"], privacy["real_at_risk_share"] or 0.5
+    if risk > usual + 0.05 + 2 / min(rows["real"], rows["synthetic"]) ** 0.5:
+        text = f"{risk:.0%} of synthetic rows lie unusually near one real row"
+        yield "bad", f"{text}, against {usual:.0%} of the real rows themselves."

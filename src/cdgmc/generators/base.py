@@ -35,7 +35,6 @@ from cdgmc.runtime.fields import Field
 from cdgmc.runtime.layer import FusedLayer
 from cdgmc.runtime.schema import Values, read_table, warn_of_identifiers
 from cdgmc.runtime.table_files import kind_of
-from cdgmc.runtime.tables.base import Table
 from cdgmc.runtime.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -115,10 +114,8 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         document = document_of(self.rules)
         if checkpoint and self.is_private:
             raise CdgmcError("a private fit has no checkpoints: they would give its noise away")
-        with open_data(data, document, options) as source:
-            fields, table, private = self._read(source, document)
+        fields, table, private = self._read(data, document, options)
         warn_of_identifiers(fields)
-        self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
         state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
@@ -254,14 +251,20 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         return dict(json.loads(text))
 
     def _read(
-        self, source: Table, document: Document
+        self, data: object, document: Document, options: ReadOptions
     ) -> tuple[list[Field], Values, "PrivateFit | None"]:
         """In a private fit the values are made up, and only the third result has the real ones."""
-        if not self.is_private:
-            return *read_table(source, document, self.column_types or {}), None
-        with needs_extra("private"):
-            from cdgmc.generators.private.fitting import PrivateFit
-        private = PrivateFit(source, document, self.column_types or {}, self.epsilon, self.delta)
+        types, mark = self.column_types or {}, options.get("decimal")
+        # A guess at the decimal mark could turn on a single row.
+        unguessed = ReadOptions(decimal=mark or ("." if self.is_private else None))
+        with open_data(data, document, options | unguessed) as source:
+            self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
+            if not self.is_private:
+                return *read_table(source, document, types), None
+            with needs_extra("private"):
+                from cdgmc.generators.private.fitting import PrivateFit
+            source.decimal = mark or ("," if self.separator_ == ";" else ".")
+            private = PrivateFit(source, document, types, self.epsilon, self.delta)
         return private.fields, private.made_up, private
 
     def _resolved(self) -> Self:

@@ -13,7 +13,7 @@ from cdgmc.errors import CdgmcError
 from cdgmc.generators.enforcement import INVALID_ROW_CHOICES
 from cdgmc.generators.orders import ORDERS
 
-_ABOVE_ZERO = ("epsilon", "delta", "noise_multiplier", "max_grad_norm")
+_LIMITS = {"epsilon": 1e6, "delta": 1, "noise_multiplier": 1e6, "max_grad_norm": 1e6}
 _CHOICES = {"constrain": ("train", "sample", "off"), "invalid_rows": (None, *INVALID_ROW_CHOICES)}
 
 
@@ -42,12 +42,10 @@ def _wanted(kind: type, name: str, value: Any) -> str | None:
     if name == "hidden":
         is_list = isinstance(value, tuple | list) and value
         return None if is_list and all(map(_is_count, value)) else "the layers' widths, as (64, 64)"
-    if name in _ABOVE_ZERO:
-        return (
-            None
-            if isinstance(value, Real) and 0 < float(value) < 1e6
-            else "a number above 0, under 1e6"
-        )
+    if name in _LIMITS:
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        fits = is_number and 0 < float(value) < _LIMITS[name]
+        return None if fits else f"a number above 0 and under {_LIMITS[name]:,.0f}"
     if re.match(r"(<class ')?int", annotation) and name != "random_state":
         least = 2 if name == "batch_size" else 1
         return None if _is_count(value, least) else f"whole and at least {least}"

@@ -46,7 +46,7 @@ def summarise(
     stop = next((point for point in sound if point["quality"] >= best - _GOOD_ENOUGH), None)
     spent = [fit["privacy"] for fit in fits if fit["privacy"]]
     return {
-        "verdict": verdict_of(list(_findings(epochs, stop))),
+        "verdict": verdict_of(list(_findings(epochs, stop, bool(spent)))),
         "collapsed": epochs[-1]["collapsed"],
         "recommended_epoch": stop and stop["epoch"],
         "privacy": max(spent, key=lambda each: each["epsilon"], default=None),
@@ -57,7 +57,7 @@ def summarise(
     }
 
 
-def _findings(epochs: Sequence[Result], stop: Result | None) -> Iterator[Finding]:
+def _findings(epochs: Sequence[Result], stop: Result | None, is_private: bool) -> Iterator[Finding]:
     last = epochs[-1]
     if last["collapsed"]:
         when = "by the last epoch" if stop else "or never got going"
@@ -73,6 +73,9 @@ def _findings(epochs: Sequence[Result], stop: Result | None) -> Iterator[Finding
         question = f"whether a set of {SET_SIZE} {words} records was in training ({figure})"
         if low > 0.5:
             text = f"An attacker who knows all other rows can tell {question}."
+            text += (
+                f" Epsilon is for one record, and the set has {SET_SIZE} times that." * is_private
+            )
             yield Finding("membership", "bad" if last[name]["auc"] > 0.9 else "caution", text)
         else:
             text = f"This attack could not tell {question}. That is not proof of privacy."

@@ -56,12 +56,14 @@ def audit(
     """Fit copies of `model`, and write audit.json and report.html. See docs/privacy.md."""
     model = Autoregressive() if model is None else model
     validate(model)
-    if every < 1 or shadows < 8 or shadows % 4 or not 1 <= repeats <= shadows:
-        raise CdgmcError(
-            "`every` is at least 1, `shadows` a multiple of 4 from 8, and `repeats` from 1 to that"
-        )
-    if not 0 <= random_state < 2**30:
-        raise CdgmcError("the seed of an audit is a whole number from 0 to 2^30 - 1")
+    for is_met, demand in (
+        (every >= 1, "`every` is at least 1"),
+        (shadows >= 8 and shadows % 4 == 0, "`shadows` is a multiple of 4, and at least 8"),
+        (1 <= repeats <= shadows, "`repeats` is from 1 to the number of shadows"),
+        (0 <= random_state < 2**30, "the seed of an audit is from 0 to 2^30 - 1"),
+    ):
+        if not is_met:
+            raise CdgmcError(demand)
     document = document_of(model.rules)
     source = Source.read(data, document, options)
     split = _split(source, model, target, rows, random_state)

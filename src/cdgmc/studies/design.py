@@ -1,5 +1,6 @@
 """A study file, checked and expanded into its fits."""
 
+import json
 import tomllib
 from collections.abc import Iterator, Mapping
 from itertools import product
@@ -65,8 +66,10 @@ def read_design(path: StrPath) -> list[Entry]:
     for name, own in tables.items():
         _check(own, _SHARED | _OWN, f"table {name!r}")
         keys = _SHARED | _OWN | content | own
-        if not keys["data"] or not 0 < keys["holdout"] < 1:
-            raise CdgmcError(f"table {name!r} needs `data`, and a holdout between 0 and 1")
+        if not keys["data"]:
+            raise CdgmcError(f"table {name!r} needs `data`")
+        if not 0 < keys["holdout"] < 1:
+            raise CdgmcError("the holdout is a share between 0 and 1")
         if keys["protocol"] not in ("quick", "full"):
             raise CdgmcError("the protocol is quick or full")
         layers = [content.get("settings", {}), own.get("settings", {})]
@@ -78,10 +81,13 @@ def _check(given: Any, known: Mapping[str, Any], where: str) -> None:
     if not isinstance(given, dict):
         raise CdgmcError(f"{where} must be a section of its own, as [tables.NAME]")
     for key, value in given.items():
+        if key in _OWN and key not in known:
+            raise CdgmcError(f"`{key}` belongs in a table's section, [tables.NAME]")
         if key not in known:
             raise CdgmcError(with_suggestion(f"{where} has an unknown key {key!r}", key, known))
         if type(value) is not type(known[key]) or (known[key] and value == []):
-            raise CdgmcError(f"in {where}, `{key}` must be written like {known[key]!r}")
+            example = json.dumps("text" if known[key] == "" else known[key])
+            raise CdgmcError(f"in {where}, `{key}` must be written like {example}")
         for item in value if isinstance(value, list) else ():
             if key == "seeds" and not (type(item) is int and 0 <= item < 2**31):
                 raise CdgmcError(f"in {where}, a seed is a whole number from 0 to 2^31 - 1")
@@ -117,7 +123,9 @@ def _grid(model: str, layers: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
             for name in value if is_section else [key]:
                 if name not in known:
                     unknown = f"{key if is_section else 'a study'} has no setting {name!r}"
-                    raise CdgmcError(with_suggestion(unknown, name, [*known, *MODELS]))
+                    raise CdgmcError(
+                        with_suggestion(unknown, name, [*known, *MODELS.keys() - {name}])
+                    )
         chosen |= {key: value for key, value in layer.items() if key in has[model]}
         chosen |= layer.get(model, {})
     for values in product(*(_alternatives(name, value) for name, value in chosen.items())):

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.types import SECONDS_A_DAY
+from cdgmc.grammar.document import MAX_PLACES
 from cdgmc.runtime.columns.base import MOST_PLACES, is_text, mask, without_gaps
 from cdgmc.runtime.columns.numbers import TRUTH_WORDS, off_grid
 from cdgmc.runtime.columns.times import MISSING_TIMES
@@ -30,15 +31,16 @@ class RawColumn(NamedTuple):
     def stored_form(self) -> str | None:
         """What the storage type alone says."""
         stored = self.array.type
-        if pa.types.is_boolean(stored):
-            return "boolean"
-        return (
-            "integer"
-            if pa.types.is_integer(stored)
-            else "date"
-            if pa.types.is_date(stored)
-            else None
+        if pa.types.is_decimal(stored):
+            return f"decimal({stored.scale})" if 0 <= stored.scale <= MAX_PLACES else "real"
+        if getattr(stored, "tz", None):
+            return "datetime"
+        kinds = (
+            kind
+            for kind in ("boolean", "integer", "date")
+            if getattr(pa.types, f"is_{kind}")(stored)
         )
+        return next(kinds, None)
 
     def gaps(self) -> np.ndarray:
         return mask(

@@ -6,6 +6,7 @@ The made-up table then takes the real one's place wherever a model learns types,
 import warnings
 from collections import Counter as Tally
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ from cdgmc.runtime.tables.frame import FrameTable
 _MADE_UP_ROWS = 20_000
 _TYPES_SHARE = 0.15  # of the columns' budget
 _QUERIES_A_LABEL_COLUMN = 3  # it has one, which is worth this many of a number's
+_OBJECTS = {"decimal": "floating", "real": "floating", "zoned": "datetime"}
+_OBJECTS |= {form: form for form in ("boolean", "integer", "date", "datetime")}
 
 
 class Described(NamedTuple):
@@ -71,6 +74,12 @@ def describe(
     }
     rho = (budget.for_columns - budget.parts.get("types", 0)) / max(sum(queries.values()), 1)
     budget.parts |= {part: rho * count for part, count in queries.items() if count}
+    if (lost := CERTAIN * Counter(rho / 2).deviation / budget.rows) > 0.1:
+        message = (
+            f"the table is small for this budget: what under {min(lost, 1):.0%} of rows have "
+            "may be lost; declare types and bounds, drop columns, or raise epsilon"
+        )
+        warnings.warn(message, CdgmcWarning, stacklevel=5)
 
     counter, delta = (
         Counter(rho * _QUERIES_A_LABEL_COLUMN),
@@ -182,15 +191,21 @@ def _fields(
     fields = read_table(made_up, document, types, with_dtypes=False)[0]
     if not isinstance(table, FrameTable):
         return fields
-    series = (table.frame.iloc[:, at] for at in range(len(fields)))
-    return list(map(with_dtype, fields, table.frame.columns, map(_only_its_dtype, series, fields)))
+    return [
+        replace(
+            with_dtype(field, name, _only_its_dtype(table.frame.iloc[:, at], field)),
+            objects=_OBJECTS.get(form.partition("(")[0], "string"),
+        )
+        for at, (field, name, form) in enumerate(
+            zip(fields, table.frame.columns, forms, strict=True)
+        )
+    ]
 
 
 def _only_its_dtype(series: "pd.Series[Any]", field: Field) -> "pd.Series[Any]":
     """No cell, and of a Categorical only the labels that were released, in its order."""
-    empty = series.iloc[:0]
     if not isinstance(series.dtype, pd.CategoricalDtype):
-        return empty
+        return series.iloc[:0]
     known = series.dtype.categories
     released = known[known.astype(str).isin(field.column.type.labels)]
     return pd.Series(pd.Categorical(released, released, series.dtype.ordered))

@@ -25,6 +25,10 @@ class PrivateFit:
         epsilon: float | None,
         delta: float | None,
     ) -> None:
+        while (
+            table.header and not table.header[-1]
+        ):  # one stray cell in a sheet makes such a column
+            table.header = table.header[:-1]
         rows = sum(chunk.rows for chunk in table.chunks())
         self.budget = Budget(epsilon, delta, rows, len(table.header))
         self.fields, self.made_up, self._real = describe(table, document, column_types, self.budget)

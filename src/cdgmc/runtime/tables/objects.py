@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from cdgmc.errors import DataError
+
 
 def as_text(cells: Iterable[Any], decimal: str = ".") -> pa.Array:
     """Each cell in its exact spelling, so that the readers of text can take the column."""
@@ -17,7 +19,10 @@ def as_text(cells: Iterable[Any], decimal: str = ".") -> pa.Array:
             return None if cell != cell else str(cell).replace(".", decimal)
         return None if cell is None else str(cell)
 
-    return pa.array(map(spell, cells), pa.string())
+    try:
+        return pa.array(map(spell, cells), pa.string())
+    except UnicodeError:
+        raise DataError("a cell holds a lone surrogate, which is not text") from None
 
 
 def like(original: Any, text: str) -> Any:
