@@ -4,7 +4,6 @@ With --scale: the default model on a million rows and on 500 columns, and `sugge
 """
 
 import argparse
-import sys
 import tempfile
 import time
 import warnings
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import print_header, print_row, run_command
+from timing import command, print_header, print_row
 
 import cdgmc
 from cdgmc.generators import Autoregressive
@@ -37,8 +36,9 @@ def stays(rows, more, seed=0):
     return cents.assign(came=came, left=came + nights, ward=ward, age=age, died=died).join(tests)
 
 
-def command(words):
-    seconds, megabytes = run_command([sys.executable, "-m", "cdgmc", *words.split()])
+def run(words):
+    seconds, megabytes, status = command("-m", "cdgmc", *words.split())
+    assert status == 0, words
     return f"{seconds:.1f}", f"{megabytes:,.0f}"
 
 
@@ -74,7 +74,7 @@ def every_command(rows):
     }
     for words, function in steps.items():
         name = words.split()[0] + " --epsilon" * ("epsilon" in words)
-        print_row(name, f"{rows:,}", *command(words), call(function))
+        print_row(name, f"{rows:,}", *run(words), call(function))
 
 
 def main():
@@ -92,7 +92,7 @@ def main():
         large = (100_000, 100, "suggest real.csv"), (10_000, 500, fit), (1_000_000, 15, fit)
         for rows, columns, words in large if arguments.scale else ():
             stays(rows, columns - 8).to_csv("real.csv", index=False)
-            print_row(f"{words.split()[0]}, {columns} columns", f"{rows:,}", *command(words), "")
+            print_row(f"{words.split()[0]}, {columns} columns", f"{rows:,}", *run(words), "")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """The `cdgmc` command."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -22,6 +24,9 @@ Exit status: 0 success, 1 check found violations, 2 bad rules, data or usage."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # in a process of its own, collecting the libraries' objects wastes a second
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     parser = argparse.ArgumentParser(
         prog="cdgmc",
         description="Make every row of a table or tensor obey rules written as text.",

@@ -56,8 +56,10 @@ def _ordering(high: Variable, low: Variable) -> Candidate | None:
 
 
 def _are_named_alike(high: Variable, low: Variable) -> bool:
-    """As `max_hb` and `min_hb` are."""
+    """As `max_hb` and `min_hb` are, or `age` and `years_employed`."""
     first, second = _words(high), _words(low)
+    if first == ["age"] and {"age", "years"} & set(second):
+        return True
     differing = [pair for pair in zip(first, second, strict=False) if pair[0] != pair[1]]
     if len(first) != len(second) or len(differing) != 1:
         return False

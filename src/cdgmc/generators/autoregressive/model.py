@@ -40,7 +40,7 @@ class Autoregressive(Generator):
     learning_rate: float = None  # type: ignore[assignment]
     hidden: tuple[int, ...] = None  # type: ignore[assignment]
     dropout: float = 0.1
-    weight_decay: float = 900.0  # divided by the number of rows
+    weight_decay: float = 1100.0  # divided by the number of rows
 
     _encoder_type = TokenEncoder
     _can_be_private = True

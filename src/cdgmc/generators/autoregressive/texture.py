@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import entr
 
 from cdgmc.generators.autoregressive.marginal import Marginal
 
@@ -81,7 +81,7 @@ def _gain(values: np.ndarray, period: int, unit: float) -> float:
     width = max(_PERIODS[period], unit)
     counts, places = np.bincount((values % period // width).astype(int)), period / width
     by_chance = np.log1p(places / len(values)) + 5 / len(values)
-    return float(np.log(places) - entropy(counts) - by_chance)
+    return float(np.log(places) - entr(counts / len(values)).sum() - by_chance)
 
 
 def _lattice(levels: np.ndarray, on_grid: bool) -> tuple[float, float] | None:
