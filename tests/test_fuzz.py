@@ -2,8 +2,8 @@
 
 import copy
 import json
-import random
 from contextlib import suppress
+from random import Random
 
 import pytest
 from hypothesis import given
@@ -27,8 +27,9 @@ PIECES = [*TEXT.split(), *"\n\r\t\0\\'`#({[,.-", "\ud800", "\ufeff", "≥", "9" 
 ODD = [None, True, -1, 0, 1, 3, 10**9, 10**30, 0.5, -1e308, "", "x", [], [0], [[]], {}, [10**9] * 2]
 
 
-@given(st.randoms(use_true_random=True))
-def test_damaged_rules(random):
+@given(st.integers())
+def test_damaged_rules(seed):
+    random = Random(seed)
     for _ in range(15):
         words = " \n ".join(random.sample(TEXT.splitlines(), 3)).split(" ")
         for _ in range(random.randint(1, 3)):
@@ -47,7 +48,7 @@ def saved(request, tmp_path_factory):
 
 def test_any_changed_byte_is_refused_or_harmless(saved):
     whole, expected = saved.read_bytes(), cdgmc.load(saved).sample(5, random_state=0)
-    chance, damaged = random.Random(0), saved.with_name("bytes.cdgm")
+    chance, damaged = Random(0), saved.with_name("bytes.cdgm")
     for _ in range(300):
         at = chance.randrange(chance.choice([300, len(whole)]))
         damaged.write_bytes(
@@ -58,8 +59,9 @@ def test_any_changed_byte_is_refused_or_harmless(saved):
 
 
 @pytest.mark.filterwarnings("ignore")
-@given(st.randoms(use_true_random=True))
-def test_odd_content_under_a_correct_checksum(saved, random):
+@given(st.integers())
+def test_odd_content_under_a_correct_checksum(saved, seed):
+    random = Random(seed)
     with reading_file(saved, "model") as (content, weights):
         path = saved.with_name("content.cdgm")
     for _ in range(5):

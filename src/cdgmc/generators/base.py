@@ -229,8 +229,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     def _try_out(self) -> None:
         """A checksum shows only that a file is as it was written, not that its parts fit."""
         fields, spent = self.encoder_.fields, self.privacy_
-        Enforcement(combine([self.document_], self.order_), fields)
-        rows = Sampler(self.network_, self.encoder_, [], [], None, 0).part(0, 64)
+        rows = self._sampler(64, 0).part(0, 64)
         self.encoder_.frame(rows)
         for field, values, states in zip(fields, *rows, strict=True):
             field.typed(values, states, 0)

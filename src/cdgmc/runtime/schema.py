@@ -34,7 +34,7 @@ from cdgmc.runtime.tables.frame import FrameTable
 MAX_LABELS = 1000
 _A_CODE = r"^(0\d+|\d{16,})$"  # such as 007, or a card number
 _A_DATE = r"\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?( |$)"
-_AN_AMOUNT = r"[-+]?[$€£¥]? ?\d+([,']\d{3})*([.,]\d+)? ?[%€]?$"
+_AN_AMOUNT = r"[-+]?[$€£¥]? ?\d+(([,']\d{3})*([.,]\d+)?|([.\s]\d{3})+,\d+) ?[%€]?$"
 _A_MADE_UP_TIME = 946_782_245  # 2000-01-02 03:04:05, which shows whether zeros are written
 _TYPES = {
     "real": ColumnType(),
