@@ -169,6 +169,7 @@ def test_a_seed_does_not_replay_the_noise():
         (CTGAN(epsilon=1), {}, "cannot be private"),
         (DPCTGAN(epsilon=0), {}, "above 0"),
         (DPCTGAN(epsilon=1, noise_multiplier=1), {}, "either"),
+        (DPCTGAN(rules=cdgmc.suggest(people(9))), {}, "mined from the data"),
         (DPCTGAN(order="corr"), {}, "learned from the rows"),
         (DPCTGAN(invalid_rows="error"), {}, "cannot tell"),
         (DPCTGAN(delta=0.01), {}, "under 1 / rows"),

@@ -126,3 +126,12 @@ def test_an_invoice(tmp_path):
         cdgmc.suggest(table["net"].map("${:,.2f}".format).to_frame())
     with pytest.raises(cdgmc.DataError, match="the type given"):
         cdgmc.suggest(table, column_types={"net": "integer"})
+
+
+def test_a_workbook_with_several_sheets_needs_a_choice(loans, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        loans[["fee"]][:30].to_excel(book, sheet_name="fees", index=False)
+        loans[["low"]][:30].to_excel(book, sheet_name="lows", index=False)
+    with pytest.raises(cdgmc.DataError, match="--sheet"):
+        cdgmc.suggest(path)
+    assert "integer low" in cdgmc.suggest(path, sheet="lows")

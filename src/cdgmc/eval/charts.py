@@ -13,9 +13,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cdgmc.eval.compliance import Shape
 from cdgmc.eval.page import FORBIDDEN, REAL, SYNTHETIC, drawing, shortened, svg
 from cdgmc.eval.tables import Tables, at_most
-from cdgmc.runtime.fields import Field
+from cdgmc.runtime.fields import FEWEST_ROWS, Field
 
-FEWEST_ROWS = 5  # that a bar or a cell of real rows stands for
 _MOST_COLUMNS, _MOST_RULES, _MOST_BARS, _MOST_POINTS = 48, 8, 8, 2000
 
 Picture = tuple[str, bytes]  # a caption and an SVG file

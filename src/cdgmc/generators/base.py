@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -23,17 +22,18 @@ from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement, combine
 from cdgmc.generators.glue import Constrain
+from cdgmc.generators.model_file import save_model
 from cdgmc.generators.network import Network, Session
 from cdgmc.generators.orders import Order, choose_order
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
 from cdgmc.generators.settings import seed_of, validate
-from cdgmc.generators.storage import reading_file, write_file
 from cdgmc.generators.training import Checkpoint, Epoch, steps_an_epoch, train
 from cdgmc.grammar.document import Document
 from cdgmc.rules import ReadOptions, Rules, document_of, open_data, parse
 from cdgmc.runtime.fields import Field
+from cdgmc.runtime.identifiers import warn_of_identifiers
 from cdgmc.runtime.layer import FusedLayer
-from cdgmc.runtime.schema import Values, read_table, warn_of_identifiers
+from cdgmc.runtime.schema import Values, read_table
 from cdgmc.runtime.table_files import kind_of
 from cdgmc.runtime.tables.writing import write_table
 
@@ -186,57 +186,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         """Write the weights, the schema and the rules. `cdgmc.load` reads them."""
         self._require_fit()
         refuse_overwriting(path, *self.sources_)
-        content = {
-            "model": type(self).__name__,
-            "settings": self.settings(),
-            "automatic": self.automatic_,
-            "privacy": self.privacy_,
-            "rules": None if self.rules is None else self.document_.source.text,
-            "order": self.order_,
-            "separator": self.separator_,
-            "encoder": self.encoder_.to_json(),
-            "history": self.history_,
-        }
-        write_file(path, "model", content, self.network_.generator.state_dict())
-
-    @staticmethod
-    def load(path: StrPath, models: Mapping[str, type["Generator"]], device: str) -> "Generator":
-        with reading_file(path, "model") as (content, weights):
-            if (kind := models.get(content["model"].lower())) is None:
-                raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
-            settings: dict[str, Any] = {
-                k: tuple(v) if k == "hidden" and v else v for k, v in content["settings"].items()
-            }
-            model = kind(**settings, rules=content["rules"], device=device)
-            validate(model)
-            model.sources_ = []
-            model.automatic_, model.privacy_ = content["automatic"], content["privacy"]
-            model.document_ = parse(content["rules"] or "", "<the model's rules>")
-            model.order_, model.separator_ = content["order"], content["separator"]
-            model.history_, model.encoder_ = (
-                content["history"],
-                kind._encoder_type.from_json(content["encoder"]),
-            )
-            with torch.device("meta"):
-                network = model._resolved()._build(model.encoder_)
-            network.generator.load_state_dict(weights, assign=True)
-            network.generator.to(device).eval()
-            model.network_ = network.without_training_parts()
-            model.encoder_.to(device)
-            model._try_out()
-            return model
-
-    def _try_out(self) -> None:
-        """A checksum shows only that a file is as it was written, not that its parts fit."""
-        fields, spent = self.encoder_.fields, self.privacy_
-        rows = self._sampler(64, 0).part(0, 64)
-        self.encoder_.frame(rows)
-        for field, values, states in zip(fields, *rows, strict=True):
-            field.typed(values, states, 0)
-            field.stored(values, states, 0)
-        figures = [spent["epsilon"], spent["delta"], *spent["parts"].values()] if spent else []
-        if self.separator_ not in list(",;|") or not all(map(math.isfinite, figures)):
-            raise ValueError
+        save_model(self, path)
 
     def settings(self) -> dict[str, Any]:
         """Those that shape the result, in JSON's types."""

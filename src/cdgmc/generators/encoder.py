@@ -14,7 +14,8 @@ from cdgmc.grammar.document import Document
 from cdgmc.rules import Rules, document_of
 from cdgmc.runtime.columns.inference import locate
 from cdgmc.runtime.fields import PRESENT, Field
-from cdgmc.runtime.schema import Values, read_table, warn_of_identifiers
+from cdgmc.runtime.identifiers import warn_of_identifiers
+from cdgmc.runtime.schema import Values, read_table
 from cdgmc.runtime.tables.base import Options
 from cdgmc.runtime.tables.frame import FrameTable
 

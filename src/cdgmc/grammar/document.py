@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cdgmc.grammar.parser import Node, number, parse
 from cdgmc.grammar.source import Problem, Source, did_you_mean
 
+MINED = "These rules are derived from the data"  # the start of a file that `suggest` wrote
 MAX_PLACES = 12
 MAX_POSITION = 100_000
 

@@ -11,7 +11,6 @@ from cdgmc.compiler.wording import spell_number
 from cdgmc.grammar.parser import quote, quote_label
 from cdgmc.runtime.fields import PRESENT, Field
 
-FEWEST_ROWS = 5  # that must share a value before a rule may name it
 NEARLY = 0.01  # a rule that more of its rows break is not worth showing
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cdgmc.mining.candidates import FEWEST_ROWS, NEARLY, Candidate, Variable, sample_of
+from cdgmc.mining.candidates import NEARLY, Candidate, Variable, sample_of
+from cdgmc.runtime.fields import FEWEST_ROWS
 
 _MOST_LEVELS = 20
 _MOST_VALUES = 3000

@@ -9,6 +9,7 @@ from cdgmc.compiler.limits import Budget, TooLarge
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.system import System
 from cdgmc.errors import DataError
+from cdgmc.grammar.document import MINED
 from cdgmc.grammar.source import Problem, RuleError, printable
 from cdgmc.mining.bounds import bounds, declarations
 from cdgmc.mining.candidates import Candidate, Variable
@@ -22,8 +23,8 @@ from cdgmc.runtime.tables.base import Table
 
 MOST_COLUMNS = 1000
 WARNING = (
-    "These rules are derived from the data and can reveal facts about it.\n"
-    "Keep those that you know to be true in general. A private fit treats its rules as public."
+    f"{MINED} and can reveal facts about it.\n"
+    "Keep those that you know to be true in general. A private model would publish them."
 )
 _SECONDS_TO_COMPILE = 2  # so that the file leaves room for the user's own rules
 _MOST_NEARLY = 15  # a section

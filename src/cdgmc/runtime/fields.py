@@ -22,6 +22,8 @@ from cdgmc.runtime.tables.objects import like
 # A cell's state. Beyond MISSING come the column's `missing` codes in turn.
 PRESENT, MISSING = 0, 1
 
+FEWEST_ROWS = 5  # that must share a value before a model, a rule or a picture may give it away
+
 OBJECT_EXAMPLES: dict[str, Any] = {
     "boolean": False,
     "integer": 0,

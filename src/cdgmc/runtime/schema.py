@@ -1,7 +1,6 @@
 """Read a whole table: what each column is, and its values as numbers."""
 
 import re
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
-from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
+from cdgmc.errors import CdgmcError, DataError
 from cdgmc.grammar.document import MAX_PLACES, Document
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
@@ -28,10 +27,10 @@ from cdgmc.runtime.columns.inference import (
 from cdgmc.runtime.columns.labels import Labels
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.fields import MISSING, PRESENT, Field
+from cdgmc.runtime.identifiers import as_identifier, is_identifier
 from cdgmc.runtime.tables.base import Table
 from cdgmc.runtime.tables.frame import FrameTable
 
-MAX_LABELS = 1000
 _A_CODE = r"^(0\d+|\d{16,})$"  # such as 007, or a card number
 _A_DATE = r"\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?( |$)"
 _AN_AMOUNT = r"[-+]?[$€£¥]? ?\d+(([,']\d{3})*([.,]\d+)?|([.\s]\d{3})+,\d+) ?[%€]?$"
@@ -83,8 +82,8 @@ def read_table(
         field, own, own_states = _field(header[at], cells[name], column)
         wish = wishes.get(at, "ruled" if at in ruled else None)
         present = own[own_states == PRESENT]
-        if wish == "identifier" or (wish is None and _is_identifier(cells[name], field, present)):
-            field = _as_identifier(field, present)
+        if wish == "identifier" or (wish is None and is_identifier(cells[name], field, present)):
+            field = as_identifier(field, present)
         elif column.format.scale and np.abs(present).max(initial=0) >= 2**53:
             raise DataError(
                 f"column {header[at]!r} has whole numbers beyond 2^53, which a model cannot learn "
@@ -110,16 +109,6 @@ def whole_columns(table: Table) -> list[pa.Array]:
         pa.concat_arrays([plain_array(chunk.column(at)) for chunk in chunks])
         for at in range(len(header))
     ]
-
-
-def warn_of_identifiers(fields: Sequence[Field]) -> None:
-    if fresh := [repr(field.name) for field in fields if field.identifier is not None]:
-        message = (
-            f"not learned, and filled with fresh unique values: {', '.join(fresh)}. These are "
-            "taken for identifiers or free text; to learn one, give its "
-            "type with --type or `column_types`"
-        )
-        warnings.warn(message, CdgmcWarning, stacklevel=3)
 
 
 def wishes_by_position(
@@ -213,37 +202,6 @@ def _template(cells: Cells, column: Column, states: np.ndarray) -> pa.Array:
     if own.kind == "number" and not (is_text(array) or pa.types.is_boolean(array.type)):
         return pa.array([0], pa.int8()).cast(pa.string()).cast(array.type)
     return cells.encode(rows[:1], np.array([value]), column)
-
-
-def _is_identifier(cells: Cells, field: Field, present: np.ndarray) -> bool:
-    count = len(present)
-    if field.is_category:
-        labels = field.column.type.labels
-        sample = labels[:200]
-        is_personal = 2 * sum("@" in text or text.count(" ") > 8 for text in sample) > len(sample)
-        is_coded = 2 * sum(bool(re.search(r"\d{4}", text)) for text in sample) > len(sample)
-        rows_each = count / max(len(labels), 1)
-        is_rare = len(labels) > 20 and rows_each < (50 if is_coded or len(labels) > 200 else 4)
-        return is_personal or is_rare or len(labels) == count > 2 or len(labels) > MAX_LABELS
-    stored = cells.array.type
-    is_whole = pa.types.is_integer(stored) or field.template.to_pylist() == ["0"]
-    if not is_whole or field.column.type.step != 1 or count < 5:
-        return False
-    return bool(np.ptp(present) < 1.5 * count and len(np.unique(present)) == count)
-
-
-def _as_identifier(field: Field, present: np.ndarray) -> Field:
-    if not field.is_category:
-        if field.column.type.kind != "number":
-            raise DataError(f"column {field.name!r} cannot be an identifier; make it text")
-        largest = present.max(initial=0)
-        return replace(field, identifier=int(largest + np.spacing(largest)) + 1)
-    prefix = "synthetic-"
-    while any(label.startswith(prefix) for label in field.column.type.labels):
-        prefix += "x-"
-    column = field.column._replace(type=field.column.type._replace(labels=()))
-    template = pa.array([prefix], field.template.type)
-    return replace(field, column=column, identifier=prefix, template=template)
 
 
 def with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS
 from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.codes import Code
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.feasible import clauses_by_column
-from cdgmc.runtime.fields import PRESENT, Field
+from cdgmc.runtime.fields import FEWEST_ROWS, PRESENT, Field
 from cdgmc.runtime.schema import Values
 
 

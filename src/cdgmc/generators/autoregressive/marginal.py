@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-FEWEST_ROWS = 5  # that must share a value before the model can reproduce it on purpose
+from cdgmc.runtime.fields import FEWEST_ROWS
+
 _MOST_FREQUENT_VALUES = 2000
 _MOST_SPREAD_SEGMENTS = 400
 ROWS_A_BIN = 25

@@ -7,10 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from cdgmc.compiler.types import labels_in_rules
-from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.columns.inference import locate
-from cdgmc.runtime.fields import MISSING, PRESENT, Field
+from cdgmc.runtime.fields import FEWEST_ROWS, MISSING, PRESENT, Field
 from cdgmc.runtime.schema import Values
 
 

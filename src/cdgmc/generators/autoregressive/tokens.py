@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from cdgmc.generators.autoregressive.marginal import FEWEST_ROWS, ROWS_A_BIN, Marginal
+from cdgmc.generators.autoregressive.marginal import ROWS_A_BIN, Marginal
 from cdgmc.generators.autoregressive.texture import Texture
 from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
-from cdgmc.runtime.fields import PRESENT, Field
+from cdgmc.runtime.fields import FEWEST_ROWS, PRESENT, Field
 
 _MOST_BINS, _PRIVATE_BINS = 64, 20
 _ROWS_FOR_FREEDOM = 150_000

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cdgmc.errors import CdgmcError
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.private.budget import Budget
 from cdgmc.generators.private.descent import PrivateDescent
 from cdgmc.generators.private.description import describe
-from cdgmc.grammar.document import Document
+from cdgmc.grammar.document import MINED, Document
 from cdgmc.runtime.fields import PRESENT
 from cdgmc.runtime.tables.base import Table
 
@@ -25,9 +26,13 @@ class PrivateFit:
         epsilon: float | None,
         delta: float | None,
     ) -> None:
-        while (
-            table.header and not table.header[-1]
-        ):  # one stray cell in a sheet makes such a column
+        if MINED in document.source.text:
+            raise CdgmcError(
+                "these rules were mined from the data, and a private model would publish them with "
+                "their counts; keep those that you knew beforehand, and delete the comments"
+            )
+        # One stray cell in a sheet would add a nameless column.
+        while table.header and not table.header[-1]:
             table.header = table.header[:-1]
         rows = sum(chunk.rows for chunk in table.chunks())
         self.budget = Budget(epsilon, delta, rows, len(table.header))

@@ -69,7 +69,7 @@ class Workbook(TableFile, Chunk):
         self._letters = {
             get_column_letter(at + 1): name
             for at, name in enumerate(self.header)
-            if names_in([name], wanted)
+            if names_in([name], wanted) or not wanted
         }
         self._refuse_uncalculated()
         if self.rows:
@@ -184,4 +184,7 @@ def _choose_sheet(
     if most and len(best) > 1:
         titles = ", ".join(repr(each[1].title) for each in best)
         raise DataError(f"the sheets {titles} all have the ruled columns; choose one with --sheet")
+    if not wanted and len(best := [each for each in best if any(each[3])] or best[:1]) > 1:
+        titles = ", ".join(repr(each[1].title) for each in best)
+        raise DataError(f"the workbook has the sheets {titles}; choose one with --sheet")
     return best[0][1:]

@@ -1,0 +1,71 @@
+"""What a model file holds, and the model that comes back from it."""
+
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from cdgmc.errors import CdgmcError
+from cdgmc.files import StrPath
+from cdgmc.generators.settings import validate
+from cdgmc.generators.storage import reading_file, write_file
+from cdgmc.rules import parse
+
+if TYPE_CHECKING:
+    from cdgmc.generators.base import Generator
+
+
+def save_model(model: "Generator", path: StrPath) -> None:
+    content = {
+        "model": type(model).__name__,
+        "settings": model.settings(),
+        "automatic": model.automatic_,
+        "privacy": model.privacy_,
+        "rules": None if model.rules is None else model.document_.source.text,
+        "order": model.order_,
+        "separator": model.separator_,
+        "encoder": model.encoder_.to_json(),
+        "history": model.history_,
+    }
+    write_file(path, "model", content, model.network_.generator.state_dict())
+
+
+def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: str) -> "Generator":
+    with reading_file(path, "model") as (content, weights):
+        if (kind := models.get(content["model"].lower())) is None:
+            raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
+        settings: dict[str, Any] = {
+            k: tuple(v) if k == "hidden" and v else v for k, v in content["settings"].items()
+        }
+        model = kind(**settings, rules=content["rules"], device=device)
+        validate(model)
+        model.sources_ = []
+        model.automatic_, model.privacy_ = content["automatic"], content["privacy"]
+        model.document_ = parse(content["rules"] or "", "<the model's rules>")
+        model.order_, model.separator_ = content["order"], content["separator"]
+        model.history_, model.encoder_ = (
+            content["history"],
+            kind._encoder_type.from_json(content["encoder"]),
+        )
+        with torch.device("meta"):
+            network = model._resolved()._build(model.encoder_)
+        network.generator.load_state_dict(weights, assign=True)
+        network.generator.to(device).eval()
+        model.network_ = network.without_training_parts()
+        model.encoder_.to(device)
+        _try_out(model)
+        return model
+
+
+def _try_out(model: "Generator") -> None:
+    """A checksum shows only that a file is as it was written, not that its parts fit."""
+    fields, spent = model.encoder_.fields, model.privacy_
+    rows = model._sampler(64, 0).part(0, 64)
+    model.encoder_.frame(rows)
+    for field, values, states in zip(fields, *rows, strict=True):
+        field.typed(values, states, 0)
+        field.stored(values, states, 0)
+    figures = [spent["epsilon"], spent["delta"], *spent["parts"].values()] if spent else []
+    if model.separator_ not in list(",;|") or not all(map(math.isfinite, figures)):
+        raise ValueError
