@@ -15,6 +15,7 @@ from cdgmc.cli.table_commands import (
     add_type_option,
     read_options,
 )
+from cdgmc.extras import needs_extra
 from cdgmc.files import check_writable, refuse_overwriting
 
 
@@ -110,8 +111,9 @@ def _study(arguments: Namespace) -> int:
 
 
 def _audit(arguments: Namespace) -> int:
-    from cdgmc.eval.verdict import describe
-    from cdgmc.studies import audit
+    with needs_extra("eval"):
+        from cdgmc.eval.verdict import describe
+        from cdgmc.studies import audit
 
     names = "every", "target", "shadows", "repeats", "rows", "jobs", "scheduler"
     found = audit(

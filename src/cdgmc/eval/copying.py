@@ -97,7 +97,7 @@ def rank_embedding(reference: np.ndarray, sizes: list[int]) -> Embedding:
     def column(values: np.ndarray, own: tuple[np.ndarray, np.ndarray], size: int) -> np.ndarray:
         if size:  # rarer labels share the places of others
             corners = np.eye(min(size + 1, _MOST_LABELS), dtype=np.float32) * np.float32(0.5**0.5)
-            return np.take(corners, np.nan_to_num(values + 1).astype(int), 0, mode="wrap")
+            return np.asarray(corners[np.nan_to_num(values + 1).astype(int) % len(corners)])
         scaled = np.interp(values, *own)
         return np.where(np.isnan(values), -0.5, scaled)[:, None].astype(np.float32)
 

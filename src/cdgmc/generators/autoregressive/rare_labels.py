@@ -21,27 +21,25 @@ def without_rare_labels(
     A column that only a few rows have at all becomes always missing.
     """
     names = {at: name for name, at in locate(document, [str(f.name) for f in fields]).items()}
-    random, named, kept_fields = np.random.default_rng(seed), labels_in_rules(document), []
+    random, named, kept = np.random.default_rng(seed), labels_in_rules(document), []
     for at, (field, codes, states) in enumerate(zip(fields, *table, strict=True)):
         labels, present = field.column.type.labels, states == PRESENT
-        sizes = np.bincount(codes[present].astype(int)) if labels else present.sum(keepdims=True)
-        has_lone_values = sizes.max(initial=0) < FEWEST_ROWS and (states == MISSING).any()
-        if has_lone_values and not (labels and at in names):
+        own = codes[present].astype(int) if labels else np.zeros(present.sum(), int)
+        is_common = np.bincount(own, minlength=len(labels)) >= FEWEST_ROWS
+        if not is_common.any() and (states == MISSING).any() and not (labels and at in names):
             states[present] = MISSING
-            empty = field.column._replace(type=field.column.type._replace(labels=()))
-            field = (
-                replace(field, column=empty, template=pa.nulls(1, field.template.type))
-                if labels
-                else field
-            )
-        elif labels and present.any() and names.get(at) not in document.types:
-            own = codes[present].astype(int)
-            counts = np.bincount(own, minlength=len(labels))
-            is_common = counts >= min(FEWEST_ROWS, counts.max())
+            if labels:
+                field = replace(_with_labels(field, ()), template=pa.nulls(1, field.template.type))
+        elif labels and is_common.any() and names.get(at) not in document.types:
             is_kept = is_common | np.isin(labels, named.get(names.get(at, ""), []))
             own = np.where(is_kept[own], own, random.choice(own[is_common[own]], len(own)))
             codes[present] = (np.cumsum(is_kept) - 1)[own]
-            kept = field.column.type._replace(labels=tuple(compress(labels, is_kept)))
-            field = replace(field, column=field.column._replace(type=kept))
-        kept_fields.append(field)
-    return kept_fields, table
+            field = _with_labels(field, tuple(compress(labels, is_kept)))
+        kept.append(field)
+    return kept, table
+
+
+def _with_labels(field: Field, labels: tuple[str, ...]) -> Field:
+    return replace(
+        field, column=field.column._replace(type=field.column.type._replace(labels=labels))
+    )

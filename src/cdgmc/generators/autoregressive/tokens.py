@@ -233,9 +233,8 @@ class Tokens:
         binned = Marginal(*saved["binned"])
         plain = Marginal(*saved["plain"]) if saved["plain"] else binned
         arguments: dict[str, Any] = saved | {"binned": binned, "plain": plain}
-        return cls(
-            **arguments | {"textures": [Texture.from_json(*each) for each in saved["textures"]]}
-        )
+        arguments["textures"] = [Texture.from_json(*each) for each in saved["textures"]]
+        return cls(**arguments)
 
 
 def _is_at(values: np.ndarray, bound: np.ndarray | float) -> np.ndarray:
