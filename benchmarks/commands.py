@@ -89,7 +89,7 @@ def main():
         for rows in arguments.rows:
             every_command(rows)
         fit = "fit real.csv --rules rules.cdg --seed 0 -o model.cdgm"
-        large = (100_000, 100, "suggest real.csv"), (10_000, 500, fit), (1_000_000, 15, fit)
+        large = (100_000, 100, "suggest real.csv"), (5000, 500, fit), (1_000_000, 15, fit)
         for rows, columns, words in large if arguments.scale else ():
             stays(rows, columns - 8).to_csv("real.csv", index=False)
             print_row(f"{words.split()[0]}, {columns} columns", f"{rows:,}", *run(words), "")

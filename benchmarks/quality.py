@@ -1,4 +1,4 @@
-"""The split and the measures that the generator benchmarks share. Needs `pip install xgboost`."""
+"""The split and the measures that the generator benchmarks share."""
 
 import numpy as np
 import pandas as pd

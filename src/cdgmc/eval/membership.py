@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
+from scipy.stats import t as student
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import roc_auc_score, roc_curve
 
@@ -71,8 +72,9 @@ def _standardised(deviations: np.ndarray) -> np.ndarray:
 def _auc_interval(auc: float, positives: int, negatives: int) -> list[float]:
     """Newcombe's 95% score interval, which unlike a bootstrap keeps its width at an AUC of 1."""
     area, others = np.linspace(0, 1, 1001), (positives + negatives) / 2 - 1
+    quantile = student.ppf(0.975, positives + negatives - 3)  # the scores share fitted means
     shape = 1 + others * ((1 - area) / (2 - area) + area / (1 + area))
-    plausible = np.square(auc - area) <= 1.96**2 * area * (1 - area) * shape / (
+    plausible = np.square(auc - area) <= quantile**2 * area * (1 - area) * shape / (
         positives * negatives
     )
     return [float(area[plausible].min()), float(area[plausible].max())]

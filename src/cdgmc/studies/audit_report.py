@@ -77,6 +77,9 @@ def _findings(epochs: Sequence[Result], stop: Result | None, is_private: bool) -
                 f" Epsilon is for one record, and the set has {SET_SIZE} times that." * is_private
             )
             yield Finding("membership", "bad" if last[name]["auc"] > 0.9 else "caution", text)
+        elif last[name]["auc"] > 0.85:
+            text = f"An attacker may be able to tell {question}; more shadows would settle it."
+            yield Finding("membership", "caution", text)
         else:
             text = f"This attack could not tell {question}. That is not proof of privacy."
             yield Finding("membership", "good", text)
