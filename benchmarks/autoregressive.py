@@ -6,6 +6,7 @@ Each run is added to the results file, so the same command resumes.
 import argparse
 import json
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -38,11 +39,18 @@ def closer_to_training(train, holdout, fake):
     return np.sign(near[0] - near[1:]).mean() / 2 + 0.5
 
 
-def on_a_boundary(rules, frame):
-    """For each `>=` or `<=` rule, the share of rows that meet it with equality."""
-    lines = [line for line in rules.text.splitlines() if ">=" in line or "<=" in line]
-    strict = (cdgmc.compile(line.replace(">=", ">").replace("<=", "<")) for line in lines)
-    return np.array([each.check(frame).rules[0].ties / len(frame) for each in strict])
+def on_a_boundary(rules, frame, real):
+    """For each inequality, the share of rows at a tie, or if it is strict within 1 of a tie."""
+    lines = [line for line in rules.text.splitlines() if re.fullmatch(r"[^#]*[<>][^#]*", line)]
+    tighter = (
+        line.replace(">=", ">").replace("<=", "<") if "=" in line else f"{line} + 1"
+        for line in lines
+        if "=" in line
+        or (">" in line and (real[cdgmc.compile(line).order].dtypes == "int64").all())
+    )
+    return np.array(
+        [cdgmc.compile(each).check(frame).rules[0].ties / len(frame) for each in tighter]
+    )
 
 
 def ours(rules, train, seed, constrain):
@@ -74,7 +82,9 @@ def measure(arguments, table, model, seed):
         fake, fit, sampling = peer(arguments.peer, train, seed)
     else:
         fake, fit, sampling = ours(rules, train, seed, model)
-    boundaries = on_a_boundary(rules, fake) - on_a_boundary(rules, rules.repair(train))
+    boundaries = on_a_boundary(rules, fake, train) - on_a_boundary(
+        rules, rules.repair(train), train
+    )
     # `load` drops duplicates, so the copies that fresh rows make are counted before that.
     _, raw_train, raw_holdout = load(arguments.data, table, seed, distinct=False)
     return {

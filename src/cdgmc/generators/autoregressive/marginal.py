@@ -8,8 +8,13 @@ import numpy as np
 from cdgmc.runtime.fields import FEWEST_ROWS
 
 _MOST_FREQUENT_VALUES = 2000
-_MOST_SPREAD_SEGMENTS = 400
+_MOST_SPREAD_SEGMENTS = 128  # a finer histogram would tell who is in it
 ROWS_A_BIN = 25
+
+
+def fewest_rows(rows: int) -> int:
+    """That must share a value. A larger table can spare more of its rare ones."""
+    return int(np.clip(rows // 1000, FEWEST_ROWS, 2 * FEWEST_ROWS))
 
 
 class Marginal:
@@ -27,11 +32,12 @@ class Marginal:
     def learn(cls, values: np.ndarray, step: float, bins: int, is_label: bool) -> "Marginal":
         """`step` is 1 for values on a grid, where each one covers a whole step, and else 0."""
         levels, counts = np.unique(values if len(values) else [0.0], return_counts=True)
-        frequent = counts >= (min(FEWEST_ROWS, counts.max()) if is_label else FEWEST_ROWS)
+        fewest = fewest_rows(len(values))
+        frequent = counts >= (min(fewest, counts.max()) if is_label else fewest)
         frequent[np.argsort(counts, kind="stable")[:-_MOST_FREQUENT_VALUES]] = False
         if is_label:
             levels, counts, frequent = levels[frequent], counts[frequent], frequent[frequent]
-        share = max(FEWEST_ROWS, len(values) // _MOST_SPREAD_SEGMENTS)
+        share = max(fewest, len(values) // _MOST_SPREAD_SEGMENTS)
         stretch = (np.cumsum(counts * ~frequent) - 1) // share
         firsts = np.flatnonzero(np.r_[True, frequent[1:] | frequent[:-1] | (np.diff(stretch) > 0)])
         lasts, is_point = np.r_[firsts[1:], len(levels)] - 1, frequent[firsts]

@@ -58,7 +58,7 @@ class Autoregressive(Generator):
             "epochs": min(max(80_000 // rows, 40), 300) if is_small else 300,  # more would copy
             "batch_size": 128 if is_small else min(max(192, rows // 1000), 512),
             "learning_rate": 8e-3 if is_small else 6e-3,
-            "hidden": (96, 96) if is_small else (112, 112),
+            "hidden": (112, 112),
         }
 
     def _generalised(

@@ -7,9 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from cdgmc.compiler.types import labels_in_rules
+from cdgmc.generators.autoregressive.marginal import fewest_rows
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.columns.inference import locate
-from cdgmc.runtime.fields import FEWEST_ROWS, MISSING, PRESENT, Field
+from cdgmc.runtime.fields import MISSING, PRESENT, Field
 from cdgmc.runtime.schema import Values
 
 
@@ -25,7 +26,7 @@ def without_rare_labels(
     for at, (field, codes, states) in enumerate(zip(fields, *table, strict=True)):
         labels, present = field.column.type.labels, states == PRESENT
         own = codes[present].astype(int) if labels else np.zeros(present.sum(), int)
-        is_common = np.bincount(own, minlength=len(labels)) >= FEWEST_ROWS
+        is_common = np.bincount(own, minlength=len(labels)) >= fewest_rows(len(own))
         if not is_common.any() and (states == MISSING).any() and not (labels and at in names):
             states[present] = MISSING
             if labels:
