@@ -17,7 +17,13 @@ from timing import command, print_header, print_row
 import cdgmc
 from cdgmc.generators import Autoregressive
 
-RULES = 'total == room + drugs\nleft >= came\nif ward == "day" then room == 0\n0 <= age <= 120'
+RULES = """
+category ward: "day", "heart", "bones"
+total == room + drugs
+left >= came
+if ward == "day" then room == 0
+0 <= age <= 120
+"""
 
 
 def stays(rows, more, seed=0):
@@ -79,7 +85,7 @@ def every_command(rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="*", default=[2000, 50_000])
+    parser.add_argument("--rows", type=int, nargs="*", default=[2000, 40_000])
     parser.add_argument("--scale", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

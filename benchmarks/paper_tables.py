@@ -14,7 +14,6 @@ for measure, modes, scale, digits in (
     ("cvr", ["off"], 100, 1),
     ("utility_auc", ["off", "sample", "train"], 1, 3),
     ("detection_auc", ["off", "sample", "train"], 1, 3),
-    ("sample_seconds", ["off", "train"], 1000, 0),
 ):
     means, spreads = (scale * each for each in (grouped[measure].mean(), grouped[measure].std()))
     print_header(measure, *tables)
