@@ -16,7 +16,13 @@ from timing import command, print_header, print_row
 
 import cdgmc
 from cdgmc.generators import Autoregressive
+from cdgmc.studies import audit, run_study
 
+STUDY = """
+seeds = [0, 1]
+settings.epochs = 1
+tables.stays = { data = "real.csv", rules = "rules.cdg", target = "died" }
+"""
 RULES = """
 category ward: "day", "heart", "bones"
 total == room + drugs
@@ -54,7 +60,7 @@ def call(function):
     return f"{time.perf_counter() - start:.2f}"
 
 
-def every_command(rows):
+def every_command(rows, only):
     real, holdout = stays(rows, 7), stays(rows // 4, 7, 1)
     real.to_csv("real.csv", index=False)
     holdout.to_csv("holdout.csv", index=False)
@@ -77,23 +83,30 @@ def every_command(rows):
         f"{evaluate} -o report.html": lambda: cdgmc.evaluate(
             real, pd.read_csv("fake.csv"), **options
         ).to_html("report.html"),
+        f"study study.toml -o study{rows}": lambda: run_study("study.toml", f"called{rows}"),
+        f"audit real.csv --epochs 1 --shadows 8 --target died -o audit{rows}": lambda: audit(
+            real, f"audited{rows}", Autoregressive(epochs=1), shadows=8, target="died"
+        ),
     }
     for words, function in steps.items():
         name = words.split()[0] + " --epsilon" * ("epsilon" in words)
-        print_row(name, f"{rows:,}", *run(words), call(function))
+        if not only or name in only:
+            print_row(name, f"{rows:,}", *run(words), call(function))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[2000, 40_000])
     parser.add_argument("--scale", action="store_true")
+    parser.add_argument("--only", nargs="+", metavar="COMMAND")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print_header("command", "rows", "seconds", "peak MB", "in Python")
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         Path("rules.cdg").write_text(RULES)
+        Path("study.toml").write_text(STUDY)
         for rows in arguments.rows:
-            every_command(rows)
+            every_command(rows, arguments.only)
         fit = "fit real.csv --rules rules.cdg --seed 0 -o model.cdgm"
         large = (100_000, 100, "suggest real.csv"), (5000, 500, fit), (1_000_000, 15, fit)
         for rows, columns, words in large if arguments.scale else ():

@@ -54,7 +54,7 @@ def test_clipped_gradients_match_a_loop_over_rows(model, monkeypatch):
         return found
 
     monkeypatch.setattr(PrivateDescent, "clipped_sum", compared)
-    settings = {"batch_size": 40, "hidden": (8, 8), "max_grad_norm": 0.5, "learning_rate": 0.05}
+    settings = {"batch_size": 40, "hidden": (8, 8), "max_grad_norm": 0.1, "learning_rate": 0.05}
     with pytest.raises(KeyboardInterrupt):
         quick(model, rules=RULES, epsilon=30, **settings).fit(accounts(2000))
     assert min(shares) < 0.5
