@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from cdgmc.errors import DataError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import with_suggestion
-from cdgmc.rules import ReadOptions, document_of, open_data
+from cdgmc.rules import ReadOptions, open_data, parse
 from cdgmc.runtime.columns.inference import fold, settle
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.fields import Field
@@ -69,7 +69,7 @@ def read_tables(
         private = [field for field in every if field.identifier is not None]
         if not fields:
             raise DataError("every column is taken for an identifier; give types with --type")
-        real_identifiers = _columns(source, private) if private else {}
+        real_identifiers = _columns(source, private)
         matrix = _matrix(source, fields)
     with blaming("synthetic"), open_data(synthetic, document, options) as source:
         fake = _matrix(source, fields)
@@ -99,6 +99,8 @@ def at_most(count: int, rows: np.ndarray, seed: int) -> np.ndarray:
 
 def _columns(source: Table, fields: Sequence[Field], required: bool = True) -> dict[str, pa.Array]:
     """By name; failing that, as rules match names."""
+    if not fields:  # spares a second reading of the table
+        return {}
     arrays, header, found = whole_columns(source), list(source.header), {}
     folded = list(map(fold, header))
     for name in (str(field.name) for field in fields):
@@ -123,7 +125,7 @@ def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
         own = _respelled(array, field.column.type.labels) if field.is_category else array
         cells[name] = read_cells(own, reading, 0)
     readings = {name: each.reading for name, each in cells.items()}
-    settled = settle(document_of(None), readings, {n: c.profile() for n, c in cells.items()})
+    settled = settle(parse(""), readings, {n: c.profile() for n, c in cells.items()})
     columns = []
     for field, own, column in zip(fields, cells.values(), settled, strict=True):
         kinds = {field.column.type.kind, column.type.kind}

@@ -16,7 +16,7 @@ from cdgmc.mining.candidates import Candidate, Variable
 from cdgmc.mining.conditions import conditions, one_hot_groups
 from cdgmc.mining.equalities import equalities
 from cdgmc.mining.orderings import orderings
-from cdgmc.rules import ReadOptions, document_of, open_data, parse
+from cdgmc.rules import ReadOptions, open_data, parse
 from cdgmc.runtime.jobs import Job
 from cdgmc.runtime.schema import read_table
 from cdgmc.runtime.tables.base import Table
@@ -43,10 +43,11 @@ def suggest(
     data: Any, *, column_types: Mapping[str, str] | None = None, **options: Unpack[ReadOptions]
 ) -> str:
     """Rule text that holds on a DataFrame, or on the file at a path."""
-    with open_data(data, document_of(None), options) as table:
+    no_rules = parse("")
+    with open_data(data, no_rules, options) as table:
         if len(table.header) > MOST_COLUMNS:
             raise DataError(f"suggest takes at most {MOST_COLUMNS:,} columns")
-        fields, numbers = read_table(table, document_of(None), column_types or {})
+        fields, numbers = read_table(table, no_rules, column_types or {})
         every = [Variable(at, *each) for at, each in enumerate(zip(fields, *numbers, strict=True))]
         variables = [each for each in every if _can_have_rules(each)]
         types = list(declarations(variables))
