@@ -14,8 +14,8 @@ from cdgmc.runtime.kernel.lanes import ALL, Table
 from cdgmc.runtime.kernel.masks import WIDTH
 from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE, Program
 from cdgmc.runtime.kernel.walk import as_stored, correct_group, in_steps
+from cdgmc.runtime.machine_code import compiled
 
-_entry = njit(cache=True, nogil=True, error_model="numpy")
 _CACHE_LINE = 64
 
 
@@ -39,7 +39,7 @@ def _first_lanes(count: int) -> int:
     return ALL if count >= WIDTH else (1 << count) - 1
 
 
-@_entry
+@compiled
 def correct_rows(
     like: Table,
     source: int,
@@ -100,7 +100,7 @@ def correct_rows(
     return any_failed
 
 
-@_entry
+@compiled
 def pass_gradient(
     like: Table,
     source: int,
@@ -137,7 +137,7 @@ def pass_gradient(
                     block[row + term.register] += share
 
 
-@_entry
+@compiled
 def correct_columns(
     columns: Table,
     rows: int,
@@ -177,7 +177,7 @@ def correct_columns(
     return changed, stuck, undecided
 
 
-@_entry
+@compiled
 def judge_columns(
     columns: Table, present: Table, scales: Table, bounds: Table, terms: Table
 ) -> tuple[Table, Table]:

@@ -27,6 +27,8 @@ class Options(NamedTuple):
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    # For a private fit: no data row may decide the header, raise an error, or cause a warning.
+    each_row_alone: bool = False
 
 
 class Chunk(ABC):

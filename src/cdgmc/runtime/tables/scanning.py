@@ -7,11 +7,12 @@ cannot be written back byte for byte, with their quotes, padding and line ends.
 import numpy as np
 from numba import njit
 
-_compiled = njit(cache=True, nogil=True)
+from cdgmc.runtime.machine_code import compiled
+
 _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 
 
-@_compiled
+@compiled
 def scan(data: np.ndarray, separator: int, is_last: bool) -> tuple[np.ndarray, np.ndarray]:
     """Where the cells start, and the number of each complete line's first cell.
 
@@ -69,7 +70,7 @@ def _content(data: np.ndarray, start: int, end: int, separator: int) -> tuple[in
     return start + quoted, end - quoted, quoted
 
 
-@_compiled
+@compiled
 def filled_widths(
     data: np.ndarray, starts: np.ndarray, lines: np.ndarray, separator: int
 ) -> np.ndarray:
@@ -87,7 +88,7 @@ def filled_widths(
     return widths
 
 
-@_compiled
+@compiled
 def extract(
     data: np.ndarray, starts: np.ndarray, cells: np.ndarray, separator: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +106,7 @@ def extract(
     return offsets, text[:length].copy()
 
 
-@_compiled
+@compiled
 def splice(
     data: np.ndarray,
     starts: np.ndarray,
