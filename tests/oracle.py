@@ -1,7 +1,8 @@
 """An independent judge. It shares no code with cdgmc: rules are data here, and only become text.
 
 A formula is ("cmp", {column: coefficient}, constant, operator), ("not", f), ("and", f, g),
-("or", f, g) or ("if", f, g). `steps` maps each grid column to its step.
+("or", f, g), ("if", f, g), or ("written", text, f) for other text that means f. `steps` maps each
+grid column to its step.
 """
 
 import operator
@@ -26,6 +27,8 @@ def spell(formula):
         terms, constant, relation = parts
         left = " + ".join(f"({value}) * {name}" for name, value in terms.items())
         return f"{left} {relation} {constant}"
+    if kind == "written":
+        return parts[0]
     if kind == "not":
         return f"not ({spell(parts[0])})"
     first, second = (f"({spell(part)})" for part in parts)
@@ -51,6 +54,8 @@ def judge(formula, row, steps, epsilon):
             allowed = len(terms) * Fraction(epsilon) * (sum(map(abs, products)) + abs(constant))
             return (abs(sum(products) - constant) <= allowed) == (relation == "==")
         return OPERATORS[relation](sum(products), constant)
+    if kind == "written":
+        return judge(parts[1], row, steps, epsilon)
     verdicts = [judge(part, row, steps, epsilon) for part in parts]
     if kind in ("not", "if"):
         verdicts[0] = None if verdicts[0] is None else not verdicts[0]
@@ -94,6 +99,8 @@ class Space:
             terms, constant, relation = parts
             total = z3.Sum([z3.RealVal(v) * self.value[name] for name, v in terms.items()])
             return OPERATORS[relation](total, z3.RealVal(constant))
+        if kind == "written":
+            return self.encode(parts[1])
         build = {"not": z3.Not, "and": z3.And, "or": z3.Or, "if": z3.Implies}[kind]
         return build(*map(self.encode, parts))
 

@@ -81,7 +81,6 @@ def test_every_row_complies_and_valid_rows_are_kept(kind, dtype, data):
 def test_each_column_moves_least(kind, dtype, data):
     """Theorem 3.6: given the earlier columns, no nearer value could have been completed."""
     columns, _, steps, space, rules, x = draw_case(data, kind, dtype)
-    assume(all(group.witness is None for group in rules.plan.groups))
     x = x[::4]
     for layer in layers_of(rules):
         for before, after in zip(x, layer(torch.from_numpy(x)).numpy(), strict=True):

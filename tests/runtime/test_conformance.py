@@ -44,6 +44,18 @@ CASES = [
     ("date a, b; order a, b; a >= 1970-01-11; b - a >= 1 week", (0, 0), (10, 17)),
     ("ordering y_2 y_0; 3y_0 - y_2 >= 0", (0, 7, 6), (2, 7, 6)),
     ("decimal(9) p; p >= 0", (0,), (0,)),
+    (
+        "columns net, tax, discount; order net, tax; decimal(2) net, tax, discount; "
+        "tax == 0.077*net within 0.0001; net >= 0; discount <= net",
+        (8954.31, 689.48, 25.5),
+        (8951.3, 689.25, 25.5),
+    ),
+    (
+        "integer adults, kids; decimal(2) total; total == 19.99*adults + 12.49*kids; "
+        "adults >= 0; kids >= 0; order total",
+        (1, 1, 33.48),
+        (1, 1, 32.48),
+    ),
     # Conditions
     ("columns a, t; t in {36, 60}; if a < 10 then t < 60", (5, 60), (5, 36)),
     ("order paid, k; k in {0, 1}; if k >= 1 then paid > 0", (0, 1), (0, 0)),
@@ -82,6 +94,12 @@ FLOAT32_CASES = [
 ERRORS = [
     ("fixed a, b; a <= b", F64, [(1, 2), (2, 1)], r"row 1 .*'b' is fixed.*line 2 \(a <= b\)"),
     ("fixed k; integer k", F64, [(0.5,)], r"row 0 .*line 2 \(integer k\)"),
+    (
+        "integer a, b; fixed t; t == 7*a + 11*b; a >= 0; b >= 0; integer t",
+        F64,
+        [(1, 1, 18), (1, 1, 59)],
+        r"row 1 .*'t' is fixed.*line 3",
+    ),
     ("1 < x < 1.00000001", F32, [(0,)], r"row 0 .*line 1.*float64"),
     ("x >= 1e39", F32, [(0,)], "float64"),
     ("integer k; k >= 16777217", F32, [(0,)], "float64"),

@@ -11,7 +11,6 @@ from cdgmc.compiler.clauses import (
     columns_of,
     derive,
     disjunction,
-    opened_up,
     split_equalities,
     subsumes,
 )
@@ -41,17 +40,10 @@ class Elimination:
 
     def run(self, last_first: Iterable[str]) -> Group:
         steps = [self._eliminate(column) for column in last_first][::-1]
-        witness = None
-        if not self._exact:
-            # Preferably one strictly inside the real bounds, where there is room to round it.
-            opened = [opened_up(clause, self._grids) for clause in self._clauses]
-            solvers = map(self._system.solver, (opened, self._clauses))
-            solver = next((each for each in solvers if each.satisfiable()), None)
-            witness = solver.point([step.column for step in steps]) if solver else None
         tolerant = any(TOLERANCE_SIGN[a.relation] for c in self._clauses for a in c.atoms)
         derived = any(clause.derived for step in steps for clause in step.clauses)
         written_first = (tolerant and derived) or any(step.lattice for step in steps)
-        return Group(tuple(steps), written_first, witness)
+        return Group(tuple(steps), written_first, self._exact)
 
     def _eliminate(self, column: str) -> Step:
         clauses = self.working.take(column)

@@ -80,7 +80,7 @@ def _group(group: Group, plan: Plan, wording: Wording) -> Iterator[str]:
     yield "Group(("
     for step in group.steps:
         yield from _step(step, plan, wording)
-    yield f"){_settings(group, 'written_first', 'witness')}),"
+    yield f"){_settings(group, 'written_first')}),"
 
 
 def _step(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:

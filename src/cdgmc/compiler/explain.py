@@ -21,12 +21,12 @@ def explain(system: System, plan: Plan) -> str:
     for name in plan.order:
         lines += ["", *_describe(steps[name], plan, wording)]
     for group in plan.groups:
-        if group.witness is not None:
+        if not group.exact:
             names = ", ".join(quote(step.column) for step in group.steps)
             lines += [
                 "",
-                f"Elimination on the grids of {names} is not exact. Every row is still made "
-                "valid and valid rows are kept, but a change may not be the least.",
+                f"Elimination on the grids of {names} is not exact, so some rows need a search "
+                "for their least change, which takes milliseconds a row.",
             ]
     lines += ["", "Redundant rules:", *(list(_redundant(system, plan)) or ["  none"])]
     return "\n".join(map(printable, lines))

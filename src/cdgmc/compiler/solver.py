@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
-from fractions import Fraction
 from itertools import islice, product
 from typing import Any
 
 import z3
 
-from cdgmc.compiler.atoms import cancel, on_grid, plain
+from cdgmc.compiler.atoms import cancel, on_grid
 from cdgmc.compiler.limits import Budget, TooLarge
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause, Exact
+from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause
 
 _FIRST_TRY_SECONDS = 0.3
 _MOST_PAIRS = 1000
@@ -93,9 +92,6 @@ class Solver:
         wholes.add(Clause((atom,), ()) for atom in sorted(atoms))
         return not wholes.satisfiable()
 
-    def _variable(self, name: str) -> z3.ArithRef:
-        return (z3.Int if name in self._grids else z3.Real)(self._name(name), self._context)
-
     def implies(self, clauses: Iterable[Clause], switches: Iterable[int] = ()) -> bool:
         negation = f"(not {self._all(clauses)})"
         self._assert("true")  # declares new columns outside the scope that is popped
@@ -118,12 +114,6 @@ class Solver:
         except TooLarge:
             pass  # out of time: what is left still conflicts
         return sorted(needed + undecided)
-
-    def point(self, columns: Sequence[str]) -> tuple[Exact, ...]:
-        """After a satisfiable question: values that satisfy the clauses."""
-        model = self._z3.model()
-        values = map(self._variable, columns)
-        return tuple(plain(Fraction(model.eval(each, True).as_string())) for each in values)
 
     def _assert(self, formula: str) -> None:
         self._z3.from_string("".join(self._undeclared) + f"(assert {formula})")

@@ -109,28 +109,62 @@ class Placement:
         self.step, self._values, self._formats = step, values, formats
         self.format = formats[step.column]
         self._may_lean = True
-        self.gaps: list[Gap] = []
+        self._planned: list[Gap] = []  # from the step's own clauses
+        self.lessons: list[Gap] = []  # from dead ends of later columns
+        self.gaps: list[Gap] = []  # both, with the lessons merged
         self.blockers: list[Gap] = []  # the gaps that the search for a value ran into
 
-    def restrict(
-        self, clauses: Iterable[Clause], margin: Margin | None, with_derived: bool
-    ) -> None:
+    def restrict(self, margin: Margin | None, with_derived: bool) -> None:
         column, pick = self.step.column, FIRST_BOUND
         self._may_lean = with_derived
-        for clause in clauses:
-            own = [atom for atom in clause.atoms if atom.coefficient(column)]
-            pick += len(own)
-            others = (atom for atom in clause.atoms if atom not in own)
-            if clause.derived and not with_derived:
-                continue
-            if any(holds(atom, self._values, self._formats) for atom in others):
-                continue
-            limits: dict[int, Limit] = {}
-            for number, atom in enumerate(own, pick - len(own)):
-                sign = 1 if atom.coefficient(column) > 0 else -1
-                limit = limit_of(atom, column, self._values, self._formats, margin, number)
-                limits[sign] = min(limit, limits.get(sign, limit))
-            self.gaps.append(Gap(clause, limits))
+        for clause in self.step.clauses:
+            bounds = [atom for atom in clause.atoms if atom.coefficient(column)]
+            guards = (atom for atom in clause.atoms if atom not in bounds)
+            if (with_derived or not clause.derived) and not any(
+                holds(guard, self._values, self._formats) for guard in guards
+            ):
+                self._planned.append(self._gap(clause, enumerate(bounds, pick), margin))
+            pick += len(bounds)
+        self.gaps = list(self._planned)
+
+    def learn(self, lesson: Clause) -> None:
+        """Add a clause of inequalities that the last value of `nearest` breaks."""
+        bounds = ((CONSTANT, atom) for atom in lesson.atoms if atom.coefficient(self.step.column))
+        self.lessons.append(gap := self._gap(lesson, bounds, None))
+        # Values are tried outwards, so all between two that failed fail too, and one gap will do.
+        if len(self.lessons) > 1 and not self.step.category:
+            last = self.gaps.pop()
+            signs = gap.limits.keys() & last.limits.keys()
+            gap = Gap(lesson, {sign: max(gap.limits[sign], last.limits[sign]) for sign in signs})
+        self.gaps.append(gap)
+
+    def _gap(
+        self, clause: Clause, bounds: Iterable[tuple[int, Atom]], margin: Margin | None
+    ) -> Gap:
+        limits: dict[int, Limit] = {}
+        for pick, atom in bounds:
+            sign = 1 if atom.coefficient(self.step.column) > 0 else -1
+            limit = limit_of(atom, self.step.column, self._values, self._formats, margin, pick)
+            limits[sign] = min(limit, limits.get(sign, limit))
+        return Gap(clause, limits)
+
+    def cover(self) -> list[Gap] | None:
+        """Gaps that together forbid every value, lowest first. None if there are no such."""
+        every = [*self._planned, *self.lessons]
+        entered = [gap for gap in every if -1 not in gap.limits]
+        ahead = sorted((gap for gap in every if -1 in gap.limits), key=lambda gap: gap.limits[-1])
+        chain: list[Gap] = []
+        while entered:
+            if endless := [gap for gap in entered if 1 not in gap.limits]:
+                return [*chain, endless[0]]
+            chain.append(max(entered, key=lambda gap: gap.limits[1]))
+            after = self.storable(1, *chain[-1].limits[1][:2])
+            entered = []
+            while ahead and after is not None and not ahead[-1].limits[-1].allows(-after):
+                gap = ahead.pop()
+                if gap.forbids(after):
+                    entered.append(gap)
+        return None
 
     def allows(self, value: Exact) -> bool:
         return not any(gap.forbids(value) for gap in self.gaps)

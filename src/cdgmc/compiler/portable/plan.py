@@ -92,8 +92,8 @@ class Group(NamedTuple):
     steps: tuple[Step, ...]
     # Derived bounds may exclude a row that is valid by the equality tolerance, so try without.
     written_first: bool = False
-    # A valid row, kept where elimination over a grid was not exact.
-    witness: tuple[Exact, ...] | None = None
+    # If elimination over a grid was not exact, a walk can reach a dead end and has to search.
+    exact: bool = True
 
 
 class Rule(NamedTuple):
