@@ -27,6 +27,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "choices": ("repair", "drop", "error"),
         "help": "for rows that break a rule; default: repair, unless a rule fails on over 25%%",
     },
+    "min_count": {
+        "type": int,
+        "metavar": "N",
+        "help": "rows that must share a label or reach an extreme; default: 5, up to 10 by size",
+    },
     "epochs": {"type": int, "metavar": "N"},
     "batch_size": {"type": int, "metavar": "N"},
     "learning_rate": {"type": float, "metavar": "RATE"},
@@ -52,6 +57,9 @@ def register(add: AddCommand) -> None:
     sample.add_argument("-o", "--output", metavar="OUT", required=True, help="the table to write")
     sample.add_argument("--where", metavar="CONDITION", help="such as 'age >= 65'")
     sample.add_argument("--rules", metavar="MORE", help="a file of further rules")
+    sample.add_argument(
+        "--force", action="store_true", help="replace a file with the training table's name"
+    )
     _add_seed_and_device(sample)
 
 
@@ -106,6 +114,7 @@ def _sample(arguments: Namespace) -> int:
     model.sample_to(
         arguments.output,
         arguments.rows,
+        force=arguments.force,
         random_state=arguments.seed,
         where=arguments.where,
         rules=rules,

@@ -145,7 +145,8 @@ def _engine() -> tuple[str, str]:
                 include(source)
             header = statement
         body = "\n".join(text.split("\n")[header.end_lineno :]).strip()
-        sections[module] = f"# {'-' * 98}\n# {ast.get_docstring(tree)}\n\n\n{body}\n\n"
+        about = textwrap.indent(ast.get_docstring(tree) or "", "# ").replace("\n\n", "\n#\n")
+        sections[module] = f"# {'-' * 98}\n{about}\n\n\n{body}\n\n"
 
     include(_ENGINE_ROOT)
     imports = [f"import {name}" for name in sorted(plain)]

@@ -85,8 +85,8 @@ class System:
             if change := changes.get(clause.rules[0]):
                 atoms = tuple(sorted(change.get(atom, atom) for atom in clause.atoms))
                 self.clauses[position] = clause._replace(atoms=atoms)
-        for index, change in changes.items():
-            self.formulas[index] = self.formulas[index].replacing(change)
+        for index in changes.keys() & self.formulas.keys():  # a column's range has no formula
+            self.formulas[index] = self.formulas[index].replacing(changes[index])
 
     def _add(self, formula: Formula, index: int) -> None:
         self.clauses += to_clauses(formula, index, self.grids, self.budget)

@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import torch
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
-from cdgmc.errors import CdgmcError, DataError
+from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoder import Encoder, Rows
@@ -25,6 +26,7 @@ from cdgmc.generators.glue import Constrain
 from cdgmc.generators.model_file import save_model
 from cdgmc.generators.network import Network, Session
 from cdgmc.generators.orders import Order, choose_order
+from cdgmc.generators.protection import default_min_count, protect
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
 from cdgmc.generators.settings import seed_of, validate
 from cdgmc.generators.training import Checkpoint, Epoch, steps_an_epoch, train
@@ -54,6 +56,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     order: Order = "auto"
     invalid_rows: str | None = None
     column_types: Mapping[str, str] | None = None
+    min_count: int | None = None
     epochs: int = 300
     batch_size: int = 500
     learning_rate: float = 2e-4
@@ -80,14 +83,8 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _build(self, encoder: Encoder) -> Network: ...
 
-    def _generalised(
-        self, fields: list[Field], table: Values, seed: int
-    ) -> tuple[list[Field], Values]:
-        """Without what the model must not learn."""
-        return fields, table
-
     def _encode_under(
-        self, encoder: Encoder, table: Values, rules: Enforcement | None
+        self, encoder: Encoder, table: Values, rules: Enforcement | None, min_count: int
     ) -> tuple[Encoder, Constrain | None]:
         """The encoder to train with, and the layer to put into the training."""
         if rules is None:
@@ -111,27 +108,34 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             raise CdgmcError("`callback` is a function that takes an Epoch")
         self.__dict__.pop("network_", None)
         self.sources_ = [Path(data).resolve()] if isinstance(data, str | os.PathLike) else []
+        self.source_name_ = self.sources_[0].name if self.sources_ else None
         document = document_of(self.rules)
         if checkpoint and self.is_private:
             raise CdgmcError("a private fit has no checkpoints: they would give its noise away")
         fields, table, private = self._read(data, document, options)
-        warn_of_identifiers(fields)
         state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
         self.document_, self.order_ = document, document.trusted_first()
-        if has_rules := self.constrain != "off" and bool(document.statements):
+        has_rules, cleaned = self.constrain != "off" and bool(document.statements), None
+        if has_rules:
             written = Enforcement(combine([document], self.order_), fields)
             if private:
                 private.clean(written, self.invalid_rows)
             else:
-                table = written.clean(table, self.invalid_rows)
+                table, cleaned = written.clean(table, self.invalid_rows)
+        self.min_count_, as_read = self.min_count or default_min_count(table.rows), fields
+        if not private:  # its table is made up
+            fields = protect(fields, table, document, self.min_count_, seed)
+        warn_of_identifiers(as_read)
+        if cleaned:
+            warnings.warn(cleaned, CdgmcWarning, stacklevel=2)
+        rules = None
+        if has_rules:
             if "order" not in saved:
                 saved["order"] = self._order(fields, table, seed)
             self.order_ = saved["order"]
-        if not private:
-            fields, table = self._generalised(fields, table, seed)
-        rules = Enforcement(combine([document], self.order_), fields) if has_rules else None
+            rules = Enforcement(combine([document], self.order_), fields)
         try:
             self._train(fields, table, rules, seed, callback, state, private)
         except BaseException:
@@ -156,10 +160,14 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         sampler = self._sampler(n, **options)
         return (self.encoder_.frame(*part) for part in sampler.parts(n))
 
-    def sample_to(self, path: StrPath, n: int, **options: Any) -> None:
-        """Stream the rows of `sample` to a file, in the training table's formats."""
+    def sample_to(self, path: StrPath, n: int, *, force: bool = False, **options: Any) -> None:
+        """Stream the rows of `sample` to a file, in the training table's formats.
+
+        A file with the training table's name is replaced only with `force`.
+        """
         kind, sampler, fields = kind_of(path), self._sampler(n, **options), self.encoder_.fields
-        refuse_overwriting(path, *self.sources_)
+        if not force:
+            self._refuse_overwriting_the_table(Path(path).resolve())
         write = Field.stored if kind in ("csv", "tsv") else Field.typed
         batches = (
             [
@@ -233,11 +241,14 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         automatic = self._automatic(rows).items()
         self.automatic_ = {name: each for name, each in automatic if getattr(self, name) is None}
         own, descent = self._resolved(), None
-        encoder = Encoder.learn(fields, table, self.document_, self.modes, seed)
+        encoder = Encoder.learn(fields, table, self.document_, self.modes, self.min_count_, seed)
         if not encoder.width:
-            raise DataError("there is nothing to learn: every column is constant or an identifier")
+            raise DataError(
+                "there is nothing to learn: every column is constant or an identifier, or has only "
+                "values that too few rows share"
+            )
         in_training = rules if self.constrain == "train" else None
-        encoder, constrain = self._encode_under(encoder, table, in_training)
+        encoder, constrain = self._encode_under(encoder, table, in_training, self.min_count_)
         data = Rows(*(each.to(self.device) for each in encoder.encode(table, seed)))
         random = torch.Generator(self.device).manual_seed(seed)
         with torch.device("meta"):
@@ -265,13 +276,14 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             after_epoch,
             checkpoint,
         )
+        network.end(session)
         network.without_training_parts()
 
     def _order(self, fields: list[Field], table: Values, seed: int) -> list[str]:
         def pilot(rows: int) -> Values:
             epochs = self.epochs or self._automatic(table.rows)["epochs"]
             model = clone(self).set_params(rules=None, constrain="off", epochs=-(-epochs // 4))
-            model.document_, model.order_ = self.document_, []
+            model.document_, model.order_, model.min_count_ = self.document_, [], self.min_count_
             model._train(fields, table, None, seed)
             return Sampler(model.network_, model.encoder_, [], [], None, seed).part(0, rows)
 
@@ -300,6 +312,15 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         return Sampler(
             self.network_, self.encoder_, own + more, order, condition, seed_of(random_state)
         )
+
+    def _refuse_overwriting_the_table(self, target: Path) -> None:
+        """By name, since a model file holds no path. The table may be a folder of parts."""
+        names = [path.name.casefold() for path in (target.parent, target) if path.exists()]
+        if self.source_name_ and self.source_name_.casefold() in names:
+            raise CdgmcError(
+                f"the output would overwrite {self.source_name_}, the table that the model "
+                "learned; choose another name, or pass --force (`force=True`)"
+            )
 
     def _require_fit(self) -> None:
         if not hasattr(self, "network_"):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cdgmc.generators.round_numbers import safe_range
 from cdgmc.runtime.fields import PRESENT, Field
 
 SPREADS = 4.0  # a mode's scalar runs from -1 to 1 over this many standard deviations each way
@@ -29,30 +30,46 @@ class Code(NamedTuple):
     def scores(self, values: np.ndarray) -> np.ndarray:
         """(values, modes): log-probabilities up to a constant."""
         distances = (values[:, None] - self.centres) / self.spreads * SPREADS
-        return np.asarray(np.log(np.divide(self.weights, self.spreads)) - distances**2 / 2)
+        return np.asarray(np.log(self.weights) - np.log(self.spreads) - distances**2 / 2)
 
 
 def learn_code(
-    field: Field, values: np.ndarray, states: np.ndarray, modes: int, is_ruled: bool, seed: int
+    field: Field,
+    values: np.ndarray,
+    states: np.ndarray,
+    *,
+    modes: int,
+    is_ruled: bool,
+    min_count: int,
+    seed: int,
 ) -> Code:
     """With `modes` of 1 the scalar spans the column's range; with more, a mixture's mode."""
-    present, occurring = values[states == PRESENT], np.unique(states).tolist()
+    present, occurring = np.sort(values[states == PRESENT]), np.unique(states).tolist()
     if field.identifier is not None or not len(present):
         return Code([0.0], [], [1.0], occurring)
     levels, counts = np.unique(present, return_counts=True)
-    low, high = float(levels[0]), float(levels[-1])
     # A ruled number needs a scalar for the layer to move, unless it is just a flag.
     few = 2 if is_ruled else min(_MOST_LEVELS, max(2, len(present) // 10))
-    if field.is_category or len(levels) <= few:
-        return Code(levels.tolist(), [], (counts / len(present)).tolist(), occurring, low, high)
+    if field.is_category or (len(levels) <= few and counts.min() >= min_count):
+        shares, (low, high) = (counts / len(present)).tolist(), levels[[0, -1]].tolist()
+        return Code(levels.tolist(), [], shares, occurring, low, high)
+    scale = field.column.format.scale
+    ends = safe_range(np.rint(present * scale) if scale else present, min_count, bool(scale))
+    low, high = (end / (scale or 1) for end in ends)
+    if low == high:
+        return Code([low], [], [1.0], occurring, low, high)
+    middle, reach = low / 2 + high / 2, high / 2 - low / 2
     if modes == 1:
-        return Code([low / 2 + high / 2], [high / 2 - low / 2], [1.0], occurring, low, high)
-    return Code(*_mixture(present, min(modes, len(levels)), seed), occurring, low, high)
+        return Code([middle], [reach], [1.0], occurring, low, high)
+    scaled = (present.clip(low, high) - middle) / reach  # squares of the values could overflow
+    centres, spreads, weights = _mixture(scaled, min(modes, len(levels)), min_count, seed)
+    centres, spreads = middle + reach * centres, reach * spreads
+    return Code(centres.tolist(), spreads.tolist(), weights.tolist(), occurring, low, high)
 
 
 def _mixture(
-    values: np.ndarray, modes: int, seed: int
-) -> tuple[list[float], list[float], list[float]]:
+    values: np.ndarray, modes: int, min_count: int, seed: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from sklearn.mixture import BayesianGaussianMixture
 
     count = min(len(values), _MIXTURE_SAMPLE)
@@ -66,10 +83,14 @@ def _mixture(
         random_state=seed % 2**32,
     )
     with warnings.catch_warnings(action="ignore"):  # it need not converge fully
-        mixture.fit((sample[:, None] - centre) / spread)
-    kept = mixture.weights_ > _LIGHTEST_MODE
+        members = np.bincount(mixture.fit_predict((sample[:, None] - centre) / spread), None, modes)
+    # The centre of a mode with few rows would be their value.
+    is_shared = members * len(values) / count >= min_count
+    kept = is_shared & (mixture.weights_ > _LIGHTEST_MODE)
+    if not kept.any():
+        return np.zeros(1), np.ones(1), np.ones(1)
     return (
-        (centre + spread * mixture.means_[kept, 0]).tolist(),
-        (SPREADS * spread * np.sqrt(mixture.covariances_[kept])).tolist(),
-        mixture.weights_[kept].tolist(),
+        centre + spread * mixture.means_[kept, 0],
+        SPREADS * spread * np.sqrt(mixture.covariances_[kept]),
+        mixture.weights_[kept],
     )

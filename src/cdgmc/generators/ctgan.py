@@ -124,12 +124,12 @@ class _Network(ConditionalNetwork):
             fake = torch.cat([session.fake(outputs), vector], 1)
             # Shuffled, so that a real pack and the fake one beside it differ in their conditions.
             shuffle = torch.randperm(count, generator=random, device=batch.device)
-            uniform = torch.rand(count, generator=random, device=batch.device, dtype=torch.float64)
+            lots = torch.randint(2**62, (count,), generator=random, device=batch.device)
             if self._groups:
-                met = self._firsts[asked] + (uniform * self._counts[asked]).long()
+                met = self._firsts[asked] + lots % self._counts[asked]
                 matching = self._rows[met][shuffle]
             else:
-                matching = (uniform * len(session.data.hot)).long()
+                matching = lots % len(session.data.hot)
             real = torch.cat([session.real(matching), vector[shuffle]], 1)
         critic = descend(session.optimizers[1], self.critic.loss(real, fake, random))
 

@@ -1,6 +1,7 @@
 """Between a table and the matrix that a network reads and writes."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from cdgmc.generators.codes import Code, learn_code
+from cdgmc.generators.protection import default_min_count, protect
 from cdgmc.generators.segments import Segments, gumbel_like
 from cdgmc.grammar.document import Document
 from cdgmc.rules import Rules, document_of
@@ -80,25 +82,36 @@ class Encoder(nn.Module):
         *,
         modes: int = 1,
         column_types: Mapping[str, str] | None = None,
+        min_count: int | None = None,
         random_state: int = 0,
     ) -> tuple["Encoder", Tensor]:
         """An encoder for a frame, and the frame encoded.
 
         With `modes` of 1, numbers are scaled by their range; with more, by a mixture's modes.
+        What fewer than `min_count` rows share is left out, as it is by the generators.
         """
         document = document_of(rules)
         fields, table = read_table(FrameTable(data, Options()), document, column_types or {})
+        min_count = min_count or default_min_count(table.rows)
+        protected = protect(fields, table, document, min_count, random_state)
         warn_of_identifiers(fields)
-        encoder = cls.learn(fields, table, document, modes, random_state)
+        encoder = cls.learn(protected, table, document, modes, min_count, random_state)
         return encoder, encoder.dense(encoder.encode(table, random_state))
 
     @classmethod
     def learn(
-        cls, fields: Sequence[Field], table: Values, document: Document, modes: int, seed: int
+        cls,
+        fields: Sequence[Field],
+        table: Values,
+        document: Document,
+        modes: int,
+        min_count: int,
+        seed: int,
     ) -> "Encoder":
         ruled = set(locate(document, [str(field.name) for field in fields]).values())
+        learn = partial(learn_code, modes=modes, min_count=min_count, seed=seed)
         codes = [
-            learn_code(field, table.values[at], table.states[at], modes, at in ruled, seed)
+            learn(field, table.values[at], table.states[at], is_ruled=at in ruled)
             for at, field in enumerate(fields)
         ]
         return cls(fields, codes)
@@ -106,6 +119,11 @@ class Encoder(nn.Module):
     @property
     def columns(self) -> list[str]:
         return [str(field.name) for field in self.fields]
+
+    @property
+    def presence_columns(self) -> dict[int, int]:
+        """For the columns that have one, the extra column that says whether they are missing."""
+        return {}
 
     def group_positions(self, group: int | None) -> list[int]:
         if group is None:
@@ -123,8 +141,9 @@ class Encoder(nn.Module):
         for code, place, values, states in zip(self.codes, self.places, *table, strict=True):
             present = states == PRESENT
             if place.scalar is None:
-                chosen = np.searchsorted(code.centres, values)
+                chosen = np.searchsorted(code.centres[:-1], values)
             else:
+                values = values.clip(code.low, code.high)
                 scores = code.scores(values)
                 chosen = (scores - np.log(random.exponential(size=scores.shape))).argmax(1)
                 offsets = values - np.take(code.centres, chosen)
@@ -168,7 +187,7 @@ class Encoder(nn.Module):
     def values(self, rows: Rows) -> Values:
         """Rows as the table's values: within each column's range, and on its grid."""
         scalars, hot = (
-            rows.scalars.t().double().cpu().numpy(),
+            rows.scalars.t().cpu().double().numpy(),
             rows.hot.t().contiguous().cpu().numpy(),
         )
         shape = len(self.fields), len(rows.scalars)

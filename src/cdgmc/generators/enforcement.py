@@ -1,17 +1,17 @@
 """Rules applied to a model's columns: the one place where generators check and correct rows."""
 
 import copy
-import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
+from cdgmc.compiler.clauses import Formula
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.plan import Exact, Plan
 from cdgmc.compiler.types import declared_type, labels_in_rules
-from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
+from cdgmc.errors import CdgmcError, DataError
 from cdgmc.grammar.document import Document, keyword_of
 from cdgmc.grammar.source import RuleError
 from cdgmc.rules import parse
@@ -95,7 +95,10 @@ class Enforcement:
         ):
             raise DataError(f"the model was fitted without these `missing` codes in {name!r}")
         if field.is_category and (absent := [each for each in labels if each not in own.labels]):
-            raise DataError(f"the model has no label {absent[0]!r} in column {name!r}")
+            raise DataError(
+                f"the model has no label {absent[0]!r} in column {name!r}; it keeps only those "
+                "that enough training rows share"
+            )
         return field.column._replace(reading=field.column.reading._replace(name=name))
 
     def plan(self) -> Plan:
@@ -138,6 +141,18 @@ class Enforcement:
             rows = rows & ~violating & ~skipped
         return masks.rows_in(rows)
 
+    def needed_columns(self) -> set[int]:
+        """Those that cannot be missing in a row where every rule is true."""
+
+        def needed(formula: Formula) -> set[str]:
+            parts = [needed(part) for part in formula.parts if isinstance(part, Formula)]
+            if formula.reads or not parts:
+                return set(formula.reads)
+            return set.union(*parts) if formula.every else set.intersection(*parts)
+
+        formulas = checker_for(self.document, self.columns).judge.system.formulas
+        return {self.positions[name] for rule in formulas.values() for name in needed(rule)}
+
     def _block(self, table: Values) -> Block:
         cells = {
             name: Floats(np.where(table.states[at] == PRESENT, table.values[at], np.nan), column)
@@ -145,11 +160,11 @@ class Enforcement:
         }
         return Block(cells, self.columns, table.rows, 0)
 
-    def clean(self, table: Values, choice: str | None) -> Values:
-        """The training rows, with those that break a rule repaired or dropped."""
+    def clean(self, table: Values, choice: str | None) -> tuple[Values, str | None]:
+        """The training rows, with those that break a rule repaired or dropped, and what to say."""
         report = self.check(table)
         if not report.violating_rows:
-            return table
+            return table, None
         broken = [rule for rule in report.rules if rule.violations]
         counts = "; ".join(f"line {r.line} ({r.text[:80]}): {r.violations:,}" for r in broken[:10])
         found = (
@@ -170,5 +185,5 @@ class Enforcement:
             raise DataError(f"{found}, which leaves too few to learn from")
         done = "dropped" if choice == "drop" else "repaired"
         but = f", except {len(lost):,} that were dropped" if len(lost) and choice != "drop" else ""
-        warnings.warn(f"{found} and were {done}{but}", CdgmcWarning, stacklevel=4)
-        return table.take(np.setdiff1d(np.arange(table.rows), lost)) if len(lost) else table
+        kept = table.take(np.setdiff1d(np.arange(table.rows), lost)) if len(lost) else table
+        return kept, f"{found} and were {done}{but}"

@@ -3,7 +3,7 @@
 This only shapes a distribution. Rows are still corrected exactly before they leave the model.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,9 +37,16 @@ class Feasible(NamedTuple):
 
 
 def clauses_by_column(
-    plan: Plan, positions: Mapping[str, int], codes: Sequence[Code]
+    plan: Plan,
+    positions: Mapping[str, int],
+    codes: Sequence[Code],
+    presence: Mapping[int, int],
+    present: Collection[int] = (),
 ) -> dict[int, Clauses]:
-    """A clause that a later missing cell would void is left out; that cell can still go missing."""
+    """A missing cell voids a clause, so for a later column it must be known whether it has one.
+
+    It has none if it is in `present`, and `presence` maps others to the columns that say so.
+    """
     rank = {positions[name]: at for at, name in enumerate(plan.order)}
     found: dict[int, Clauses] = {}
     for step in plan.steps():
@@ -47,7 +54,9 @@ def clauses_by_column(
         found[column] = []
         for clause in step.clauses:
             reads = sorted(positions[name] for name in clause.reads)
-            if any(rank[each] > rank[column] and codes[each].states != [PRESENT] for each in reads):
+            later = (other for other in reads if rank[other] > rank[column])
+            unsure = [c for c in later if codes[c].states != [PRESENT] and c not in present]
+            if not presence.keys() >= set(unsure):
                 continue
             atoms = []
             for atom in clause.atoms:
@@ -55,7 +64,7 @@ def clauses_by_column(
                 terms = [[positions[name], weight / size] for name, weight in atom.terms]
                 atoms.append([terms, float(atom.constant / size), atom.relation])
             earlier = [each for each in reads if rank[each] < rank[column]]
-            found[column].append({"atoms": atoms, "reads": earlier})
+            found[column].append({"atoms": atoms, "reads": earlier + [presence[c] for c in unsure]})
     return found
 
 

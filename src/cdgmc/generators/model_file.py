@@ -24,6 +24,7 @@ def save_model(model: "Generator", path: StrPath) -> None:
         "privacy": model.privacy_,
         "rules": None if model.rules is None else model.document_.source.text,
         "order": model.order_,
+        "source": model.source_name_,
         "separator": model.separator_,
         "encoder": model.encoder_.to_json(),
         "history": model.history_,
@@ -40,7 +41,7 @@ def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: s
         }
         model = kind(**settings, rules=content["rules"], device=device)
         validate(model)
-        model.sources_ = []
+        model.sources_, model.source_name_ = [], content.get("source")  # not in version 1
         model.automatic_, model.privacy_ = content["automatic"], content["privacy"]
         model.document_ = parse(content["rules"] or "", "<the model's rules>")
         model.order_, model.separator_ = content["order"], content["separator"]

@@ -1,7 +1,7 @@
 """What a model's network offers to the training loop and to sampling, and shared parts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,7 +20,15 @@ if TYPE_CHECKING:
 
 _ROWS_A_PASS = 1024  # through a network: its activations then stay in the cache
 
-Guide = dict[int, Clauses]  # by column
+
+class Guide(NamedTuple):
+    """A condition to draw rows inside."""
+
+    clauses: Mapping[int, Clauses]  # by column
+    present: Collection[int]  # the columns without which it cannot be true
+
+
+NO_GUIDE = Guide({}, ())
 
 
 class Session(NamedTuple):
@@ -66,6 +74,9 @@ class Network(nn.Module, ABC):
 
     def is_finished(self) -> bool:
         return False
+
+    def end(self, session: Session) -> None:
+        """Called once, after the last step."""
 
     @abstractmethod
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:

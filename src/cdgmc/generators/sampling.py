@@ -62,7 +62,11 @@ class Sampler:
         drawn = self._network.column_order()
         in_turn = sorted(moving.positions, key=lambda name: drawn.index(moving.positions[name]))
         guided = Enforcement(combine(every, in_turn), self.encoder.fields)
-        self._guide = clauses_by_column(guided.plan(), guided.positions, self.encoder.codes)
+        present, presence = self._where.needed_columns(), self.encoder.presence_columns
+        clauses = clauses_by_column(
+            guided.plan(), guided.positions, self.encoder.codes, presence, present
+        )
+        self._guide = Guide(clauses, present | {presence[c] for c in present if c in presence})
         self._share = self._rows(_TRIAL_ROWS, self._random(-1)).rows / _TRIAL_ROWS
         if self._share < _THINNEST_SHARE:
             raise CdgmcError(

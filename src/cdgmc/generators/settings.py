@@ -69,6 +69,8 @@ def _privacy_problems(model: Any) -> Iterator[str]:
         yield "give either epsilon or noise_multiplier, as each decides the other"
     if model.order in ("corr", "kde", "wasserstein", "causal"):
         yield f"the order {model.order} is learned from the rows, so a private fit cannot use it"
+    if model.min_count is not None:
+        yield "a private fit takes its thresholds from epsilon and delta, and not from min_count"
     if model.invalid_rows == "error":
         yield "a private fit cannot tell whether rows break a rule; use `cdgmc check` for that"
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath, replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_file(

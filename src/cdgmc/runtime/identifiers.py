@@ -36,8 +36,11 @@ def as_identifier(field: Field, present: np.ndarray) -> Field:
     if not field.is_category:
         if field.column.type.kind != "number":
             raise DataError(f"column {field.name!r} cannot be an identifier; make it text")
+        # A round number, so that it does not give the largest real one away.
         largest = present.max(initial=0)
-        return replace(field, identifier=int(largest + np.spacing(largest)) + 1)
+        beyond = int(largest + np.spacing(largest))
+        unit = 10 ** (len(str(beyond)) - 1)
+        return replace(field, identifier=(beyond // unit + 1) * unit)
     prefix = "synthetic-"
     while any(label.startswith(prefix) for label in field.column.type.labels):
         prefix += "x-"

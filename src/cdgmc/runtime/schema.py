@@ -208,9 +208,10 @@ def with_dtype(field: Field, label: Any, series: "pd.Series[Any]") -> Field:
     dtype, categories = series.dtype, None
     if isinstance(dtype, pd.CategoricalDtype):
         is_plain = dtype.categories.dtype.kind in "OUifb" and field.identifier is None
-        # In a long list, the unused categories are likely those of rows that were filtered out.
-        kept = dtype if len(dtype.categories) <= 20 else series.cat.remove_unused_categories().cat
-        categories = kept.categories.tolist() if is_plain else [], bool(dtype.ordered)
+        # An unused category is likely that of a row that was filtered out.
+        known = dtype.categories
+        is_kept = known.isin(series.unique()) | known.astype(str).isin(field.column.type.labels)
+        categories = known[is_kept].tolist() if is_plain else [], bool(dtype.ordered)
     objects = pd.api.types.infer_dtype(series.dropna()) if dtype == np.dtype(object) else "string"
     if objects == "bytes" or (objects == "mixed" and not series.dropna().map(np.isscalar).all()):
         raise DataError(f"column {field.name!r} holds objects that a model cannot learn")

@@ -10,11 +10,23 @@ from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.network import Guide
 from cdgmc.runtime.schema import Values
 
+_MATCHING_ROUNDS = 8
+_LARGEST_FACTOR = 3.0  # a share that is further off is out of reach, as when rules forbid it
+
 
 def draw(
-    predictor: Predictor, encoder: TokenEncoder, count: int, random: torch.Generator, guide: Guide
+    predictor: Predictor,
+    encoder: TokenEncoder,
+    count: int,
+    random: torch.Generator,
+    guide: Guide,
+    *,
+    match_shares: bool = False,
 ) -> tuple[Values, np.ndarray]:
-    """Rows inside the guide's clauses, and the log of each one's importance weight."""
+    """Rows inside the guide's clauses, and the log of each one's importance weight.
+
+    `match_shares` changes the predictor on the way, so that each token gets its real share.
+    """
     device, columns = random.device, len(encoder.tokens)
     seed = torch.randint(2**62, (), generator=random, device=device).item()
     within_bins = np.random.default_rng(int(seed))
@@ -35,13 +47,19 @@ def draw(
         chances = free = logits.t()[: tokens.count].softmax(0).clamp_(min=1e-18).expand(-1, count)
         allowed = base = tokens.feasible(steps)
         spans = np.broadcast_to([0.0, 1.0], (count, 2))
-        if tokens.clauses:
-            spans = tokens.spans(base, base)
+        if tokens.span_width:
+            spans = tokens.spans(base, base, states)
             chances = _restricted(free, tokens, spans)
-        if guide.get(tokens.column):
-            allowed = tokens.feasible(steps, tokens.clauses + guide[tokens.column])
-            spans = tokens.spans(allowed, base, widen=True)
+        if match_shares:
+            factors = _factors_for(chances.new_tensor(tokens.shares), chances)
+            head.shift(row, factors.log())
+            chances = chances * factors[:, None]
+        if guide.clauses.get(tokens.column) or tokens.column in guide.present:
+            allowed = tokens.feasible(steps, tokens.clauses + guide.clauses.get(tokens.column, []))
+            spans = tokens.spans(allowed, base, states, widen=True)
             guided = _restricted(free, tokens, spans)
+            if tokens.column in guide.present:
+                guided[tokens.count - len(tokens.gaps) :] = 0
             weights += (guided.sum(0) / chances.sum(0).clamp(min=1e-37)).log()
             chances = guided
         picked = _pick(chances, random).cpu().numpy()
@@ -49,15 +67,26 @@ def draw(
             picked, spans, allowed, base, within_bins
         )
         chosen, new = tokens.encode(steps, states[tokens.column], base)
-        scores[0, :, 2 * at : 2 * at + 2] = torch.from_numpy(new).t()
+        scores[0, :, 2 * at : 2 * at + 2] = torch.from_numpy(new).float().t()
         own_scores = scores[:, :, 2 * at : 2 * at + 2]
         sums += predictor.embed(torch.from_numpy(chosen).to(device)[None], own_scores, own)
     return encoder.table(steps, states), weights.cpu().numpy()
 
 
+def _factors_for(shares: Tensor, chances: Tensor) -> Tensor:
+    """Iterative proportional fitting of (tokens, rows) chances to the tokens' shares."""
+    factors = torch.ones_like(shares)
+    chances = chances / chances.sum(0).clamp(min=1e-37)
+    for _ in range(_MATCHING_ROUNDS):
+        reached = chances @ (factors @ chances).clamp(min=1e-9).reciprocal() / chances.shape[1]
+        factors = (shares / reached.clamp(min=1e-9)).clamp(1 / _LARGEST_FACTOR, _LARGEST_FACTOR)
+    return factors
+
+
 def _restricted(chances: Tensor, tokens: Tokens, spans: np.ndarray) -> Tensor:
     spans = spans[:1] if (spans == spans[0]).all() else spans
-    return chances * token_weights(tokens, torch.from_numpy(spans).to(chances.device)).to(chances)
+    # Narrow spans need float64, which some devices lack.
+    return chances * token_weights(tokens, torch.from_numpy(spans)).float().to(chances.device)
 
 
 def _pick(chances: Tensor, random: torch.Generator) -> Tensor:

@@ -1,6 +1,6 @@
 """The shared encoder, with tokens in place of scalars and one-hot groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -11,13 +11,18 @@ from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.codes import Code
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
-from cdgmc.generators.feasible import clauses_by_column
-from cdgmc.runtime.fields import FEWEST_ROWS, PRESENT, Field
+from cdgmc.generators.feasible import Clauses, clauses_by_column
+from cdgmc.generators.round_numbers import safe_range
+from cdgmc.runtime.fields import PRESENT, Field
 from cdgmc.runtime.schema import Values
 
 
 class TokenEncoder(Encoder):
-    """A row's `hot` is its tokens. Its `scalars` are two scores a column, then the rules' spans."""
+    """A row's `hot` is its tokens. Its `scalars` are two scores a column, then the rules' spans.
+
+    Where a rule ties a column with gaps to others, an extra column says whether it is missing. That
+    is drawn first, so the rules that will apply are known and none is escaped by a blank.
+    """
 
     def __init__(
         self, fields: Sequence[Field], codes: Sequence[Code], tokens: list[Tokens]
@@ -28,40 +33,65 @@ class TokenEncoder(Encoder):
 
     @classmethod
     def around(
-        cls, plain: Encoder, table: Values, rules: Enforcement | None, made_up: bool
+        cls, plain: Encoder, table: Values, rules: Enforcement | None, min_count: int, made_up: bool
     ) -> "TokenEncoder":
         """A `made_up` table has no links between its columns to learn from."""
-        # The tokens hold what is learned of the values, so no extreme one need be stored.
-        encoder = cls(plain.fields, [Code([0.0], [], [1.0], c.states) for c in plain.codes], [])
-        clauses, ruled = {}, list[int]()
-        steps = encoder.steps(table)
+        fields = plain.fields
+        encoder = cls(fields, [Code([0.0], [], [1.0], code.states) for code in plain.codes], [])
+        clauses: dict[int, Clauses] = {}
+        presence: dict[int, int] = {}
         if rules:
-            # With `nights == left - came`, only the range of `nights` ties `left` to `came`.
-            numbers = (at for at in rules.positions.values() if not plain.fields[at].is_category)
-            known = {at: steps[at][table.states[at] == PRESENT] for at in numbers}
-            plan = rules.plan_within({at: _range(each) for at, each in known.items() if len(each)})
-            clauses = clauses_by_column(plan, rules.positions, plain.codes)
-            ruled = [rules.positions[name] for name in plan.order]
-        others = [at for at in range(len(plain.fields)) if at not in ruled]
-        encoder.tokens = [
-            Tokens.learn(
-                at, plain.fields[at], steps, table.states[at], clauses.get(at, []), made_up
-            )
-            for at in [*ruled, *others]
-        ]
+            plan = rules.plan_within(encoder._ranges(table, rules, min_count))
+            linked = {
+                rules.positions[name]
+                for step in plan.steps()
+                for clause in step.clauses
+                for name in (clause.reads if len(clause.reads) > 1 else ())
+            }
+            with_gaps = sorted(c for c in linked if plain.codes[c].states != [PRESENT])
+            presence = {column: len(fields) + count for count, column in enumerate(with_gaps)}
+            by_column = clauses_by_column(plan, rules.positions, plain.codes, presence)
+            clauses = {
+                rules.positions[name]: by_column[rules.positions[name]] for name in plan.order
+            }
+        steps, states = encoder._steps(table, presence)
+        for column in _drawing_order(clauses, presence, len(fields)):
+            field = fields[column] if column < len(fields) else None
+            limits = clauses.get(column, [])
+            tokens = Tokens.learn(column, field, steps, states[column], limits, min_count, made_up)
+            tokens.presence = presence.get(column)
+            encoder.tokens.append(tokens)
         return encoder
 
-    def steps(self, table: Values) -> np.ndarray:
-        steps = np.where(table.states == PRESENT, table.values, np.nan)
-        for values, field in zip(steps, self.fields, strict=True):
-            if field.identifier is not None:
-                values *= 0
-            elif scale := field.column.format.scale:
-                np.rint(values * scale, out=values)
-        return steps
+    @property
+    def presence_columns(self) -> dict[int, int]:
+        return {t.column: t.presence for t in self.tokens if t.presence is not None}
+
+    def _ranges(
+        self, table: Values, rules: Enforcement, min_count: int
+    ) -> dict[int, tuple[Fraction, Fraction]]:
+        """With `nights == left - came`, only the range of `nights` ties `left` to `came`."""
+        steps, ranges = self._steps(table, {})[0], {}
+        for column in rules.positions.values():
+            known, field = steps[column][table.states[column] == PRESENT], self.fields[column]
+            if len(known) and not field.is_category:
+                low, high = safe_range(np.sort(known), min_count, bool(field.column.format.scale))
+                ranges[column] = Fraction(low), Fraction(high)
+        return ranges
+
+    def _steps(self, table: Values, presence: Mapping[int, int]) -> Values:
+        """With NaN for a missing cell, and with the extra columns after the table's own."""
+        sources = sorted(presence, key=presence.__getitem__)
+        states = np.vstack([table.states, table.states[sources]])
+        steps = np.where(states == PRESENT, 0.0, np.nan)
+        for column, field in enumerate(self.fields):
+            if field.identifier is None:
+                values, scale = table.values[column], field.column.format.scale
+                steps[column] += np.rint(values * scale) if scale else values
+        return Values(steps, states)
 
     def encode(self, table: Values, seed: int | None) -> Rows:
-        steps, count = self.steps(table), len(self.tokens)
+        (steps, states), count = self._steps(table, self.presence_columns), len(self.tokens)
         chosen = np.empty((table.rows, count), np.int16)
         scalars = np.empty(
             (table.rows, 2 * count + sum(each.span_width for each in self.tokens)), np.float32
@@ -69,13 +99,15 @@ class TokenEncoder(Encoder):
         start = 2 * count
         for at, tokens in enumerate(self.tokens):
             allowed = tokens.feasible(steps)
-            chosen[:, at], scores = tokens.encode(steps, table.states[tokens.column], allowed)
+            chosen[:, at], scores = tokens.encode(steps, states[tokens.column], allowed)
             scalars[:, 2 * at : 2 * at + 2] = scores.T
             if width := tokens.span_width:
-                scalars[:, start : (start := start + width)] = tokens.spans(allowed, allowed)
+                scalars[:, start : start + width] = tokens.spans(allowed, allowed, states)
+                start += width
         return Rows(torch.from_numpy(scalars), torch.from_numpy(chosen))
 
     def table(self, steps: np.ndarray, states: np.ndarray) -> Values:
+        steps, states = steps[: len(self.fields)], states[: len(self.fields)]
         values = np.nan_to_num(steps) / self.scales + 0.0
         for own, field in zip(values, self.fields, strict=True):
             if limits := field.column.type.limits:
@@ -93,14 +125,12 @@ class TokenEncoder(Encoder):
         return cls(plain.fields, plain.codes, list(map(Tokens.from_json, saved["tokens"])))
 
 
-def _range(values: np.ndarray) -> tuple[Fraction, Fraction]:
-    """Rounded outwards, unless several rows share the extreme value."""
-    low, high = Fraction(values.min()), Fraction(values.max())
-    unit = Fraction(10) ** int(np.floor(np.log10(np.ptp(values) or 1.0)) - 1)
-    if (values == values.round()).all():
-        unit = max(unit, Fraction(1))
-    if (values == values.min()).sum() < FEWEST_ROWS:
-        low = low // unit * unit
-    if (values == values.max()).sum() < FEWEST_ROWS:
-        high = -(-high // unit) * unit
-    return low, high
+def _drawing_order(
+    clauses: Mapping[int, Clauses], presence: Mapping[int, int], width: int
+) -> list[int]:
+    """The ruled columns, each after the extra columns that it needs, and then the others."""
+    order = []
+    for column, limits in clauses.items():
+        order += sorted({read for clause in limits for read in clause["reads"] if read >= width})
+        order += [presence[column], column] if column in presence else [column]
+    return list(dict.fromkeys([*order, *range(width)]))

@@ -147,11 +147,14 @@ class Head(nn.Module):
         distance = distance * (sharpness.clamp(max=5) - 1).exp()
         return logits.addcmul_((distance * distance).log1p(), is_bin, value=-3)  # type: ignore[no-any-return]
 
+    def shift(self, row: int, logits: Tensor) -> None:
+        """Add to the logits of one column's tokens, in every row."""
+        freedom = self._linear[0][row, 0, : len(logits)].to(logits.device)
+        self.single.data[row, -1, : len(logits)] += logits / freedom
+
     def places(self, row: int, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """For one column's tokens: which are ordered bins, and their scores."""
-        is_bin, scores = (
-            each[row, 0].to(chosen.device)[chosen].double() for each in self._peak[1:]
-        )
+        is_bin, scores = (each[row, 0][chosen].double() for each in self._peak[1:])
         return is_bin, scores
 
     def row_norms(self, inputs: list[Tensor], slopes: Tensor) -> Norms:

@@ -5,16 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from cdgmc.runtime.fields import FEWEST_ROWS
+from cdgmc.generators.round_numbers import round_down, safe_range
 
 _MOST_FREQUENT_VALUES = 2000
 _MOST_SPREAD_SEGMENTS = 128  # a finer histogram would tell who is in it
 ROWS_A_BIN = 25
-
-
-def fewest_rows(rows: int) -> int:
-    """That must share a value. A larger table can spare more of its rare ones."""
-    return int(np.clip(rows // 1000, FEWEST_ROWS, 2 * FEWEST_ROWS))
 
 
 class Marginal:
@@ -29,32 +24,20 @@ class Marginal:
         self._widths = self.ends - self.starts
 
     @classmethod
-    def learn(cls, values: np.ndarray, step: float, bins: int, is_label: bool) -> "Marginal":
-        """`step` is 1 for values on a grid, where each one covers a whole step, and else 0."""
-        levels, counts = np.unique(values if len(values) else [0.0], return_counts=True)
-        fewest = fewest_rows(len(values))
-        frequent = counts >= (min(fewest, counts.max()) if is_label else fewest)
-        frequent[np.argsort(counts, kind="stable")[:-_MOST_FREQUENT_VALUES]] = False
-        if is_label:
-            levels, counts, frequent = levels[frequent], counts[frequent], frequent[frequent]
-        share = max(fewest, len(values) // _MOST_SPREAD_SEGMENTS)
-        stretch = (np.cumsum(counts * ~frequent) - 1) // share
-        firsts = np.flatnonzero(np.r_[True, frequent[1:] | frequent[:-1] | (np.diff(stretch) > 0)])
-        lasts, is_point = np.r_[firsts[1:], len(levels)] - 1, frequent[firsts]
-        # A spread segment reaches a frequent neighbour, or halfway to a spread one.
-        left, right = levels[lasts[:-1]] + step / 2, levels[firsts[1:]] - step / 2
-        between = np.where(is_point[:-1], left, np.where(is_point[1:], right, left / 2 + right / 2))
-        starts = np.where(is_point, levels[firsts] - step / 2, np.r_[levels[0] - step / 2, between])
-        ends = np.where(is_point, levels[firsts] + step / 2, np.r_[between, levels[-1] + step / 2])
-        # The most extreme values belong to single people, so the ends are drawn in.
-        if not is_point[0]:
-            starts[0] += (ends[0] - starts[0]) / 4
-        if not is_point[-1]:
-            ends[-1] -= (ends[-1] - starts[-1]) / 4
-        masses = np.add.reduceat(counts, firsts) / counts.sum()
+    def of_labels(cls, codes: np.ndarray) -> "Marginal":
+        levels, counts = np.unique(codes if len(codes) else [0.0], return_counts=True)
+        masses = counts / counts.sum()
+        return cls(levels - 0.5, levels + 0.5, masses, np.r_[0, np.cumsum(masses)[:-1], 1])
+
+    @classmethod
+    def learn(cls, values: np.ndarray, on_grid: bool, bins: int, min_count: int) -> "Marginal":
+        """On a grid each value covers a whole step."""
+        ordered = np.sort(values) if len(values) else np.zeros(1)
+        starts, ends, counts, is_point = _segments(ordered, on_grid, min_count)
+        masses = counts / counts.sum()
         upto = np.cumsum(masses)[:-1]
         is_cut = np.ones(len(upto), bool)
-        if len(masses) > bins and not is_label:
+        if len(masses) > bins:
             is_heavy = is_point & (masses * bins > 1)
             # The other bins share the remaining rows, and narrow towards both ends.
             light = masses * ~is_heavy
@@ -86,13 +69,16 @@ class Marginal:
     def log_score(self, values: np.ndarray) -> np.ndarray:
         """Standardised on a logarithmic scale, where products and ratios are linear."""
         unit, mean, deviation = self._log_scale
-        return np.asarray(((np.arcsinh(values / unit) - mean) / deviation).clip(-5, 5))
+        inside = values.clip(self.starts[0], self.ends[-1])
+        return np.asarray(((np.arcsinh(inside / unit) - mean) / deviation).clip(-5, 5))
 
     @cached_property
     def _log_scale(self) -> tuple[float, float, float]:
         typical = self.value_at(np.linspace(0.005, 0.995, 100))
         sizes = np.abs(typical[typical != 0])
-        unit = np.quantile(sizes, 0.02) / 2 if len(sizes) else 1.0
+        # With a much smaller unit, the largest values would overflow.
+        largest = max(-self.starts[0], self.ends[-1])
+        unit = max(np.quantile(sizes, 0.02) / 2, 1e-300 * largest, 5e-324) if len(sizes) else 1.0
         logs = np.arcsinh(typical / unit)
         return unit, logs.mean(), logs.std() or 1.0
 
@@ -127,3 +113,40 @@ class Marginal:
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             part = np.where(widths > 0, (values - self.starts[at]) / widths, past_a_point)
         return np.asarray(self._before[at] + self.masses[at] * part.clip(0, 1))
+
+
+def _segments(ordered: np.ndarray, on_grid: bool, min_count: int) -> tuple[np.ndarray, ...]:
+    """Their starts, ends and counts, and which are single values.
+
+    Every start and end is beside a frequent value, or is a round number.
+    """
+    levels, counts = np.unique(ordered, return_counts=True)
+    commonest = np.argsort(counts, kind="stable")[-_MOST_FREQUENT_VALUES:]
+    points = np.sort(levels[commonest[counts[commonest] >= min_count]])
+    low, high = safe_range(ordered, min_count, on_grid)
+    points = points if low < high else np.array([low])
+    inside, half = ordered.clip(low, high), on_grid / 2
+    is_rare = ~np.isin(inside, points)
+    share = max(min_count, len(ordered) // _MOST_SPREAD_SEGMENTS)
+    splits = _splits(inside[is_rare], share, min_count, on_grid)
+    fences = np.unique(np.r_[np.r_[low, points, splits] - half, np.r_[high, points] + half])
+    between = np.searchsorted(fences[1:-1], inside[is_rare], "right")
+    filled, spread_counts = np.unique(between, return_counts=True)
+    starts, ends = np.r_[points - half, fences[filled]], np.r_[points + half, fences[filled + 1]]
+    counts = np.r_[np.unique(inside[~is_rare], return_counts=True)[1], spread_counts]
+    order = np.lexsort((ends, starts))
+    return starts[order], ends[order], counts[order], order < len(points)
+
+
+def _splits(rare: np.ndarray, share: int, min_count: int, on_grid: bool) -> list[float]:
+    """Round numbers with about `share` of the sorted values between them, and never too few."""
+    reach = max(1, min_count // 2)
+    places = np.arange(share, len(rare) - reach, share)
+    widths = rare[places + reach] - rare[places - reach]
+    candidates = round_down(rare[places + reach][widths > 0], widths[widths > 0], on_grid)
+    splits, behind = [], 0
+    for split, below in zip(candidates.tolist(), np.searchsorted(rare, candidates), strict=True):
+        if min(below - behind, len(rare) - below) >= min_count and split < rare[-1]:
+            splits.append(split)
+            behind = below
+    return splits

@@ -11,13 +11,11 @@ from torch import Tensor
 from cdgmc.generators.autoregressive.drawing import draw
 from cdgmc.generators.autoregressive.encoder import TokenEncoder
 from cdgmc.generators.autoregressive.predictor import Predictor
-from cdgmc.generators.autoregressive.rare_labels import without_rare_labels
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.glue import Constrain
-from cdgmc.generators.network import ColumnwiseNetwork, Guide, Network, Session, descend
-from cdgmc.runtime.fields import Field
+from cdgmc.generators.network import NO_GUIDE, ColumnwiseNetwork, Guide, Network, Session, descend
 from cdgmc.runtime.schema import Values
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 4000
@@ -28,6 +26,7 @@ _MOST_DECAY = 2.0
 _AVERAGED_STEPS = 60
 _CELLS_A_PASS = 2**12
 _ROWS_A_PASS = 4096
+_ROWS_TO_MATCH = 8192
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -61,15 +60,10 @@ class Autoregressive(Generator):
             "hidden": (112, 112),
         }
 
-    def _generalised(
-        self, fields: list[Field], table: Values, seed: int
-    ) -> tuple[list[Field], Values]:
-        return without_rare_labels(fields, table, self.document_, seed)
-
     def _encode_under(
-        self, encoder: Encoder, table: Values, rules: Enforcement | None
+        self, encoder: Encoder, table: Values, rules: Enforcement | None, min_count: int
     ) -> tuple[Encoder, Constrain | None]:
-        return TokenEncoder.around(encoder, table, rules, self.is_private), None
+        return TokenEncoder.around(encoder, table, rules, min_count, self.is_private), None
 
     def _build(self, encoder: Encoder) -> Network:
         assert isinstance(encoder, TokenEncoder)
@@ -113,7 +107,7 @@ class _Network(ColumnwiseNetwork):
         return [rows.take(slice(start, start + size)) for start in range(0, len(rows.hot), size)]
 
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
-        return self.draw_guided(encoder, count, random, {})[0]
+        return self.draw_guided(encoder, count, random, NO_GUIDE)[0]
 
     def column_order(self) -> list[int]:
         return [tokens.column for tokens in self._tokens]
@@ -138,7 +132,7 @@ class _EarlyStopping(_Network):
         self._dropout, self._decay = settings.dropout, settings.weight_decay
         self.average = Predictor(encoder.tokens, settings.hidden)
         # Steps taken, the step of the last gain, halvings, and the best held-out loss.
-        self.register_buffer("progress", torch.empty(4, dtype=torch.float64))
+        self.register_buffer("progress", torch.empty(4))
 
     def initialise(self, random: torch.Generator) -> None:
         super().initialise(random)
@@ -191,6 +185,13 @@ class _EarlyStopping(_Network):
 
     def is_finished(self) -> bool:
         return bool(self.progress[2] > _HALVINGS)
+
+    @torch.no_grad()
+    def end(self, session: Session) -> None:
+        """Small errors add up along a drawn row, and would shift the later columns' shares."""
+        encoder, random = session.encoder, session.random
+        assert isinstance(encoder, TokenEncoder)
+        draw(self.generator, encoder, _ROWS_TO_MATCH, random, NO_GUIDE, match_shares=True)
 
 
 class _Private(_Network):

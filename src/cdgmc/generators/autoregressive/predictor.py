@@ -43,6 +43,7 @@ class Predictor(nn.Module):
     @torch.no_grad()
     def start_from_regression(self, rows: Rows) -> None:
         """Aim each column's peak by least squares, which descent takes long to find."""
+        rows = Rows(rows.scalars.cpu(), rows.hot.cpu())  # some devices have no float64
         scores = rows.scalars[:, : 2 * len(self.tokens)].double()
         products = scores.t() @ scores
         products.diagonal().add_(_RIDGE)
@@ -54,10 +55,10 @@ class Predictor(nn.Module):
                     continue
                 earlier, corner = scores[:, : 2 * at], factor[: 2 * at, : 2 * at]
                 weights = torch.cholesky_solve((places @ earlier)[:, None], corner)[:, 0]
-                self.trend.weights[at, : 2 * at] = weights
+                self.trend.weights[at, : 2 * at] = weights.float()
                 error = ((earlier @ weights - places) * is_bin).square().mean()
                 gain = (places.square().mean() / (error + 1e-4)).log().clamp(min=0)
-                head.smooth[row, -1, 1] = gain / 4  # half the sharpness that would fit
+                head.smooth[row, -1, 1] = gain.item() / 4  # half the sharpness that would fit
 
     def embed(self, chosen: Tensor, scores: Tensor, columns: slice = ALL) -> Tensor:
         """(columns, rows, width), from tokens (columns, rows) and scores (columns, rows, 2)."""
@@ -97,6 +98,8 @@ class Predictor(nn.Module):
             for row, at in enumerate(head.members):
                 if (tokens := self.tokens[at]).span_width:
                     allowed = token_weights(tokens, rows.scalars[:, starts[at] : starts[at + 1]])
+                    # The rules' ranges and labels leave out some real cells, which count as free.
+                    allowed.masked_fill_(allowed.gather(0, own_chosen[row, None]) == 0, 1.0)
                     # A constant, so the gradient need not know of it.
                     logits.detach()[row, :, : tokens.count] += allowed.clamp_(min=1e-6).log_().t()
             total = total - logits.log_softmax(2).gather(2, own_chosen[:, :, None]).sum((0, 2))
@@ -126,7 +129,7 @@ def running_sums(values: Tensor, direction: int = 1) -> Tensor:
 def token_weights(tokens: Tokens, spans: Tensor) -> Tensor:
     """(tokens, rows): the share of each token that the rules allow."""
     cuts, edges = spans.new_tensor(tokens.binned.cuts)[:, None], spans.t().contiguous()
-    ranks = len(edges) - len(tokens.sides)
+    ranks = len(edges) - len(tokens.sides) - len(tokens.gaps)
 
     def overlap(at: int) -> Tensor:
         end = torch.minimum(edges[at + 1], cuts[1:])
@@ -135,5 +138,4 @@ def token_weights(tokens: Tokens, spans: Tensor) -> Tensor:
     bins = overlap(0)
     for hole in range(2, ranks, 2):
         bins.sub_(overlap(hole)).clamp_(min=0)
-    gaps = spans.new_ones((len(tokens.gaps), len(spans)))
-    return torch.cat([bins.div_(cuts.diff(dim=0)), edges[ranks:], gaps])
+    return torch.cat([bins.div_(cuts.diff(dim=0)), edges[ranks:]])

@@ -23,16 +23,19 @@ class Texture:
     lattice: tuple[float, float] | None = None  # its unit and one of its points
 
     @classmethod
-    def learn(cls, values: np.ndarray, marginal: Marginal, on_grid: bool) -> "Texture":
+    def learn(
+        cls, values: np.ndarray, marginal: Marginal, on_grid: bool, min_count: int
+    ) -> "Texture":
         start, end = marginal.segment_around(values)
         spread = values[end - start > on_grid]
-        if not len(spread):
+        if len(spread) < min_count:
             return cls()
         texture = cls(lattice=_lattice(np.unique(values), on_grid))
         unit = texture.lattice[0] if texture.lattice else 1
         gains = {p: _gain(spread, p, unit) for p in _PERIODS if on_grid and p % unit == 0}
         if gains and gains[period := max(gains, key=gains.__getitem__)] > _WORTH_A_PERIOD:
-            texture.period, texture.phases = period, Marginal.learn(spread % period, 1, 1, False)
+            texture.period = period
+            texture.phases = Marginal.learn(spread % period, True, 1, min_count)
         return texture
 
     def nearest(self, values: np.ndarray, marginal: Marginal, on_grid: bool) -> np.ndarray:

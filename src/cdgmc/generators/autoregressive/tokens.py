@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from cdgmc.generators.autoregressive.marginal import ROWS_A_BIN, Marginal
 from cdgmc.generators.autoregressive.texture import Texture
 from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
-from cdgmc.runtime.fields import FEWEST_ROWS, PRESENT, Field
+from cdgmc.runtime.fields import PRESENT, Field
 
 _MOST_BINS, _PRIVATE_BINS = 64, 20
 _ROWS_FOR_FREEDOM = 150_000
@@ -33,58 +33,67 @@ class Tokens:
     binned: Marginal
     plain: Marginal  # of the values themselves
     textures: list[Texture]  # of those two
+    # The extra column, drawn earlier, that says whether this one is missing. Without one, tight
+    # rules would make its gaps more likely than its values.
+    presence: int | None = None
 
     @classmethod
     def learn(
         cls,
         column: int,
-        field: Field,
+        field: Field | None,
         steps: np.ndarray,
         states: np.ndarray,
         clauses: Clauses,
+        min_count: int,
         made_up: bool,
     ) -> "Tokens":
-        present, on_grid = states == PRESENT, bool(field.column.format.scale)
-        is_label = field.is_category or field.identifier is not None
-        low, high, _ = feasible(clauses, column, steps, on_grid)
-        low, high = low[present], high[present]
+        """`field` is None for a column that only says whether another one is missing."""
+        present = states == PRESENT
+        is_label = field is None or field.is_category or field.identifier is not None
+        on_grid = field is None or bool(field.column.format.scale)
         values = steps[column, present]
         bins = int(np.clip(len(values) // ROWS_A_BIN, 8, _PRIVATE_BINS if made_up else _MOST_BINS))
-        plain = Marginal.learn(values, float(on_grid), bins, is_label)
-        bounds = {1: low, -1: high}
-        varying = [
-            s
-            for s, b in bounds.items()
-            if not (is_label or made_up) and len(b) and (b != b[0]).any()
-        ]
+        texture = Texture()
+        if is_label:
+            plain = Marginal.of_labels(values)
+        else:
+            plain = Marginal.learn(values, on_grid, bins, min_count)
+            texture = texture if made_up else Texture.learn(values, plain, on_grid, min_count)
         freedom = 0.0 if made_up else min(len(values) / _ROWS_FOR_FREEDOM, 0.3)
-        textures = [Texture() if is_label or made_up else Texture.learn(values, plain, on_grid)] * 2
         tokens = cls(
-            column, clauses, on_grid, is_label, 0, [], [], [], freedom, plain, plain, textures
+            column, clauses, on_grid, is_label, 0, [], [], [], freedom, plain, plain, [texture] * 2
         )
-        if varying:
-            tokens._learn_bounds(values, Feasible(low, high, []), varying, bins)
+        allowed = tokens.feasible(steps)
+        if not (is_label or made_up):
+            bounds = Feasible(allowed.low[present], allowed.high[present], [])
+            tokens._learn_bounds(values, bounds, bins, min_count)
         tokens.gaps = [state for state in np.unique(states).tolist() if state != PRESENT]
-        chosen = tokens.encode(steps, states, tokens.feasible(steps))[0]
+        chosen = tokens.encode(steps, states, allowed)[0]
         tokens.shares = (np.bincount(chosen, minlength=tokens.count) / len(chosen)).tolist()
         return tokens
 
     def _learn_bounds(
-        self, values: np.ndarray, allowed: Feasible, varying: list[int], bins: int
+        self, values: np.ndarray, allowed: Feasible, bins: int, min_count: int
     ) -> None:
         """Choose the anchor and the sides. Rows that had no choice tell nothing about either."""
-        is_free, step = allowed.low != allowed.high, float(self.on_grid)
-        self.sides = [] if is_free.all() else [0]
-        if not is_free.any():
+        varying = [side for side in (1, -1) if len(np.unique(allowed.edge(side))) > 1]
+        if not varying:
+            return
+        self.sides = [0] if (allowed.low == allowed.high).any() else []
+        # The most extreme rows lie beyond the range, which is among the bounds.
+        on_a_bound = _is_at(values, allowed.low) | _is_at(values, allowed.high)
+        is_free = (allowed.low < allowed.high) & (allowed.contains(values) | on_a_bound)
+        if is_free.sum() < min_count:
             return
         values, free = values[is_free], Feasible(allowed.low[is_free], allowed.high[is_free], [])
 
         def cost(anchor: int) -> float:
             self.anchor = anchor
             coded = self._coded(values, free)
-            marginal = Marginal.learn(coded, step, bins, False)
+            marginal = Marginal.learn(coded, self.on_grid, bins, min_count)
             start, end = self._span(marginal, free.low, free.high, free)
-            finest = step or 1e-6 * float(np.ptp(values)) or 1.0
+            finest = self.on_grid or 1e-6 * float(self.plain.ends[-1] - self.plain.starts[0]) or 1.0
             surprise = marginal.surprise(coded, finest) + np.log((end - start).clip(min=1e-4))
             return float(surprise.mean()) + _WORTH_AN_ANCHOR * bool(anchor)
 
@@ -92,13 +101,15 @@ class Tokens:
             self.anchor = min([0, *anchors], key=cost)
         inner = np.ones(len(values), bool)
         for side in (side for side in varying if side != self.anchor):
-            if (on_it := inner & _is_at(values, free.edge(side))).sum() >= FEWEST_ROWS:
+            if (on_it := inner & _is_at(values, free.edge(side))).sum() >= min_count:
                 self.sides.append(side)
                 inner &= ~on_it
-        if self.anchor or self.sides:
+        if inner.sum() < min_count:
+            self.anchor = 0
+        elif self.anchor or self.sides:
             coded = self._coded(values, free)[inner]
-            self.binned = Marginal.learn(coded, step, bins, False)
-            self.textures[0] = Texture.learn(coded, self.binned, self.on_grid)
+            self.binned = Marginal.learn(coded, self.on_grid, bins, min_count)
+            self.textures[0] = Texture.learn(coded, self.binned, self.on_grid, min_count)
 
     @property
     def bins(self) -> int:
@@ -115,7 +126,8 @@ class Tokens:
             [w > 0 for a in c["atoms"] for at, w in a[0] if at == self.column] for c in self.clauses
         )
         holes = sum(len(set(signs)) == 2 for signs in own)
-        return 2 + 2 * holes + len(self.sides) if self.clauses else 0
+        is_limited = self.clauses or self.presence is not None
+        return 2 + 2 * holes + len(self.sides) + len(self.gaps) if is_limited else 0
 
     def feasible(self, steps: np.ndarray, clauses: Clauses | None = None) -> Feasible:
         return feasible(
@@ -140,10 +152,13 @@ class Tokens:
         scores = ndtri(own.clip(5e-4, 1 - 5e-4)), self.binned.log_score(coded)
         return chosen, np.where(present, scores, 0)
 
-    def spans(self, allowed: Feasible, base: Feasible, widen: bool = False) -> np.ndarray:
-        """(rows, 2 + 2 * holes + sides): the allowed ranks, the holes' ranks, the open sides.
+    def spans(
+        self, allowed: Feasible, base: Feasible, states: np.ndarray, widen: bool = False
+    ) -> np.ndarray:
+        """For each row: the allowed ranks, the holes' ranks, and the open sides and gaps.
 
         `base` is what the model's own rules allow. `allowed` may be less, under a condition.
+        `states` is (columns, rows), and known for the earlier columns.
         """
         reach = (
             0.0
@@ -164,7 +179,12 @@ class Tokens:
         for side in self.sides:
             is_open = np.where(is_forced, side == self.sides[0], bool(side))
             parts.append(widened.contains(base.edge(side)) & is_open)
-        return np.stack(parts, 1)
+        spans = np.stack([*parts, *np.ones((len(self.gaps), len(low)))], 1)
+        if self.presence is not None:
+            state = states[self.presence]
+            spans[state != PRESENT] = 0
+            spans[:, len(parts) :] = state[:, None] == self.gaps
+        return spans
 
     def decode(
         self,

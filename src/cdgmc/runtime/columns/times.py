@@ -4,6 +4,7 @@ import re
 import warnings
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,9 @@ from cdgmc.runtime.columns.base import (
     mask,
     without_gaps,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING_TIMES = (*MISSING_TEXT, "none", "nat", "<na>")
 _ISO = (
@@ -160,15 +164,13 @@ class SpelledTimes(Times):
     """Dates in any other spelling. pandas proposes formats, and the cells rule some out."""
 
     def _parse(self) -> pa.Array:
-        import pandas as pd
-
         encoded = time_text(self.array, self.reading).dictionary_encode()
         self._spellings = spellings = encoded.dictionary.to_pylist()
         given = self.reading.date_format
         parsed = {}
         for form in [given] if given else date_formats_of(spellings[:20]):
             try:
-                parsed[form] = pd.to_datetime(spellings, format=form, errors="coerce", utc=True)
+                parsed[form] = _read_as(form, spellings)
             except (ValueError, re.error) as error:
                 raise self.refuse(0, f"the date format {form!r} is not valid") from error
         fitting = {form: moments for form, moments in parsed.items() if not moments.hasnans}
@@ -179,8 +181,9 @@ class SpelledTimes(Times):
             raise self.refuse(pc.index(encoded.indices, worst).as_py(), reason)
         self._formats = frozenset(fitting)
         self._format = min(fitting)
-        kind = pa.timestamp("us", "UTC" if "%z" in self._format else None)
-        return pa.array(fitting[self._format]).cast(kind).take(encoded.indices)
+        kind = pa.timestamp("us", "UTC" if "%z" in self._format.lower() else None)
+        self._distinct = pa.array(fitting[self._format]).cast(kind)
+        return self._distinct.take(encoded.indices)
 
     def _finest_step(self) -> Exact:
         steps = {"%f": self._tick, "%S": 1, "%M": 60}
@@ -191,19 +194,26 @@ class SpelledTimes(Times):
 
     def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
         encoded = self._moments_at(rows, values, column).dictionary_encode()
+        examples = list(zip(self._spellings[:200], self._distinct[:200].to_pylist(), strict=True))
+        # New times are in UTC, under the name that the cells give it.
+        form = self._format.replace("%Z", "GMT" if "GMT" in self._spellings[0] else "UTC")
         # If some cells leave out a leading zero, as in 1/5/2020, so do the new ones.
-        examples = [(text, datetime.strptime(text, self._format)) for text in self._spellings[:200]]
         bare = min(
             ("", "dm", "dmHI", "HI"),
-            key=lambda codes: sum(_spell(at, self._format, codes) != text for text, at in examples),
+            key=lambda codes: sum(_spell(at, form, codes) != text for text, at in examples),
         )
-        moments = encoded.dictionary.to_pylist()
-        texts = [_spell(moment, self._format, bare) for moment in moments]
-        for code, (moment, text) in enumerate(zip(moments, texts, strict=True)):
-            if datetime.strptime(text, self._format) != moment:
-                reason = f"the corrected time cannot be written as {self._format}"
-                raise self.refuse(int(rows[pc.index(encoded.indices, code).as_py()]), reason)
+        texts = [_spell(moment, form, bare) for moment in encoded.dictionary.to_pylist()]
+        read_back = pa.array(_read_as(self._format, texts)).cast(encoded.dictionary.type)
+        if not (is_same := mask(pc.equal(read_back, encoded.dictionary))).all():
+            row = rows[pc.index(encoded.indices, int(is_same.argmin())).as_py()]
+            raise self.refuse(int(row), f"the corrected time cannot be written as {self._format}")
         return pa.array(texts, self.array.type).take(encoded.indices)
+
+
+def _read_as(form: str, spellings: list[str]) -> "pd.DatetimeIndex":
+    import pandas as pd
+
+    return pd.to_datetime(spellings, format=form, errors="coerce", utc=True)
 
 
 def time_text(array: pa.Array, reading: Reading) -> pa.Array:
