@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 
 from cdgmc.errors import DataError
-from cdgmc.runtime.tables.base import Changes, Chunk, Options, Table, patched
-from cdgmc.runtime.tables.objects import as_text, like
+from cdgmc.runtime.tables.base import Changes, Chunk, Options, Table
+from cdgmc.runtime.tables.objects import as_text, as_text_or_gaps, like
+from cdgmc.runtime.tables.patching import patched
 
 _ROWS_A_CHUNK = 2**16
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -23,6 +24,7 @@ class FrameTable(Table):
         self.frame, self._first_row = frame, first_row
         self.header = [str(name) for name in frame.columns]
         self.decimal, self.date_format = options.decimal or ".", options.date_format
+        self._each_row_alone = options.each_row_alone
         self.column = cache(self._column)
 
     def chunks(self) -> Generator[Chunk, None, None]:
@@ -31,6 +33,8 @@ class FrameTable(Table):
 
     def _column(self, position: int) -> pa.Array:
         series = self.frame.iloc[:, position]
+        if self._each_row_alone and _holds_objects(series.dtype):
+            return as_text_or_gaps(series.to_numpy(object), self.decimal)
         if series.dtype == object:
             return as_text(series.where(series.notna(), None), self.decimal)
         is_plain = isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu"
@@ -40,6 +44,14 @@ class FrameTable(Table):
             name = self.header[position]
             raise DataError(f"cdgmc cannot read column {name!r} of dtype {series.dtype}") from None
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _holds_objects(dtype: Any) -> bool:
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _holds_objects(dtype.categories.dtype)
+    if isinstance(dtype, pd.StringDtype):
+        return bool(dtype.storage == "python")
+    return bool(dtype == np.dtype(object))
 
 
 class FrameChunk(Chunk):
@@ -84,8 +96,8 @@ def _patched(series: "pd.Series[Any]", rows: np.ndarray, cells: pa.Array) -> Any
     if series.dtype == object:
         values[rows] = np.array(list(map(like, values[rows], cells.to_pylist())), object)
     elif isinstance(series.dtype, pd.ArrowDtype):
-        old = pa.table({"old": series})["old"]
-        values = pd.arrays.ArrowExtensionArray(patched(old.combine_chunks(), rows, cells))
+        old = pa.table({"old": series})["old"].combine_chunks()
+        values = pd.arrays.ArrowExtensionArray(patched(old, rows, cells, series.name))
     elif isinstance(series.dtype, pd.CategoricalDtype):
         new = pd.Index(cells.to_pandas())
         values = values.add_categories(new.difference(values.categories))

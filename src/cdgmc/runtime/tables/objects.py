@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
+from enum import Enum
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +15,36 @@ from cdgmc.errors import DataError
 
 def as_text(cells: Iterable[Any], decimal: str = ".") -> pa.Array:
     """Each cell in its exact spelling, so that the readers of text can take the column."""
-
-    def spell(cell: Any) -> str | None:
-        if isinstance(cell, float | Decimal | np.floating):
-            return None if cell != cell else str(cell).replace(".", decimal)
-        return None if cell is None else str(cell)
-
     try:
-        return pa.array(map(spell, cells), pa.string())
+        return pa.array((_spell(cell, decimal) for cell in cells), pa.string())
     except UnicodeError:
         raise DataError("a cell holds a lone surrogate, which is not text") from None
+
+
+def as_text_or_gaps(cells: Iterable[Any], decimal: str) -> pa.Array:
+    """Like `as_text`, but a cell that is no single value with a spelling is missing."""
+    import pandas as pd
+
+    def spell(cell: Any) -> bytes | None:
+        is_single = pd.api.types.is_scalar(cell) or isinstance(cell, Enum | UUID)
+        if not is_single or isinstance(cell, bytes):
+            return None
+        try:
+            text = None if pd.isna(cell) else _spell(cell, decimal)
+            return None if text is None else text.encode()
+        except (ValueError, ArithmeticError):  # too many digits, a surrogate, a signalling NaN
+            return None
+
+    return pa.array(map(spell, cells), pa.string())
+
+
+def _spell(cell: Any, decimal: str) -> str | None:
+    if isinstance(cell, float | Decimal | np.floating):
+        return None if cell != cell else str(cell).replace(".", decimal)
+    try:
+        return None if cell is None else str(cell)
+    except ValueError:
+        raise DataError("a cell holds a whole number with too many digits to read") from None
 
 
 def like(original: Any, text: str) -> Any:
