@@ -1,24 +1,14 @@
-"""Excel workbooks. openpyxl reads them, but saving with it would round floats to 16 digits and
-drop charts and formula results, so the changed cells are replaced in the sheet's own XML."""
+"""A sheet of an Excel workbook as a table."""
 
-import re
-import shutil
-import warnings
-import zipfile
-from bisect import bisect_left
-from collections.abc import Collection, Generator, Iterator
-from contextlib import closing, contextmanager
-from datetime import date
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
-from xml.sax.saxutils import escape
+from typing import Any, NamedTuple
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
 from openpyxl.utils import get_column_letter
-from openpyxl.utils.datetime import to_excel
 
 from cdgmc.errors import DataError
 from cdgmc.grammar.source import with_suggestion
@@ -33,158 +23,147 @@ from cdgmc.runtime.tables.base import (
     warn_of_total_row,
 )
 from cdgmc.runtime.tables.objects import as_text, like
+from cdgmc.runtime.tables.sheet_editing import Edits, write_edited
+from cdgmc.runtime.tables.sheet_excerpt import write_excerpt
+from cdgmc.runtime.tables.spreadsheet import Flaw, Row, Spreadsheet, open_spreadsheet
 
-MAX_UNPACKED_BYTES = 2**30
-
-_ROW = re.compile(r'<(?:\w+:)?row\b[^>]*?\br="(\d+)"[^>]*?(?:/>|>.*?</(?:\w+:)?row>)', re.S)
-_CELL = re.compile(r'<(\w+:|)c\b([^>]*?\br="([A-Z]+)\d+"[^>]*?)(?:/>|>(.*?)</\1c>)', re.S)
-_FORMULA = re.compile(r"<(\w+:)?f[ >/]")
-
-Edits = tuple[dict[int, dict[str, Any]], list[int]]  # new cells by row and letter; dropped rows
+_UNCALCULATED = (
+    "is a formula that was never calculated; open the workbook in a spreadsheet program, "
+    "recalculate it (in LibreOffice with Ctrl+Shift+F9) and save it"
+)
+_COMPLAINTS = {
+    Flaw.NO_RESULT: _UNCALCULATED,
+    Flaw.PLACEHOLDER: _UNCALCULATED,
+    Flaw.UNREADABLE: "does not hold the kind of value that it claims to; type it in again",
+}
 
 
 class Workbook(TableFile, Chunk):
     """The format cannot be streamed, so the sheet is one chunk."""
 
+    overlong_rows: int  # those with a filled cell beyond the header's last name
+
     def __init__(self, path: Path, wanted: Collection[str], options: Options) -> None:
         self.path, self.first_row = path, 0
         self.decimal, self.date_format = options.decimal or ".", options.date_format
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                raise DataError(
-                    f"{path} unpacks to more than the limit of 1 GB; use CSV or Parquet"
-                )
-        with (
-            warnings.catch_warnings(action="ignore"),  # of features that openpyxl would not save
-            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
-        ):
-            sheet, at, self.header = _choose_sheet(book, wanted, options.sheet)
-            self._epoch, self._member = book.epoch, sheet._worksheet_path
-            numbered = enumerate(sheet.iter_rows(min_row=at + 2, values_only=True), at + 2)
-            self._cells = {n: row for n, row in numbered if any(c not in (None, "") for c in row)}
-        filled = (at for row in self._cells.values() for at, c in enumerate(row) if c is not None)
-        self.header = [*self.header, *[""] * (max(filled, default=0) + 1 - len(self.header))]
-        self._numbers = list(self._cells)
-        self.rows = len(self._numbers)
-        self._letters = {
-            get_column_letter(at + 1): name
-            for at, name in enumerate(self.header)
-            if names_in([name], wanted) or not wanted
-        }
-        self._refuse_uncalculated()
-        if self.rows:
-            warn_of_total_row(str(self._cells[self._numbers[-1]][0]), self.rows)
-
-    def _refuse_uncalculated(self) -> None:
-        """A formula without a stored result would be read as a missing cell."""
-        with zipfile.ZipFile(self.path) as archive:
-            xml = archive.read(self._member).decode()
-        for row in _ROW.finditer(xml) if _FORMULA.search(xml) else ():
-            for cell in _CELL.finditer(row[0]):
-                _, attributes, letter, content = cell.groups("")
-                has_result = re.search(r"v>[^<]", content) or 't="str"' in attributes
-                if letter in self._letters and _FORMULA.search(content) and not has_result:
-                    raise DataError(
-                        f"cell {letter}{row[1]} is a formula with no stored result; open the "
-                        "workbook in a spreadsheet program and save it"
-                    )
+        with open_spreadsheet(path, options.each_row_alone) as book:
+            self._title, self._header_row = _choose_sheet(book, wanted, options)
+            rows = book.rows(book.sheets[self._title])
+            below = [row for row in rows if row.number > self._header_row.number]
+        names, widths = _names(self._header_row), [_width(row.values) for row in below]
+        self.overlong_rows = sum(width > len(names) for width in widths)
+        unnamed = 0 if options.each_row_alone else max([1, *widths]) - len(names)
+        self.header = [*names, *[""] * unnamed]
+        self._rows = [row for row in below if _width(row.values[: len(self.header)])]
+        self.rows = len(self._rows)
+        self._ruled = {n for n, name in enumerate(self.header) if names_in([name], wanted)}
+        self._complaints = {} if options.each_row_alone else _complaints([self._header_row, *below])
+        if self.rows and not options.each_row_alone:
+            warn_of_total_row(str(self._rows[-1].values[0]), self.rows)
 
     def chunks(self) -> Generator[Chunk, None, None]:
         yield self
 
-    def objects(self, position: int) -> list[Any]:
-        return [row[position] if position < len(row) else None for row in self._cells.values()]
-
     def column(self, position: int) -> pa.Array:
-        return as_text(self.objects(position), self.decimal)
+        if position in self._complaints:
+            raise DataError(self._complaints[position])
+        cells = (row.values[position] if position < len(row.values) else None for row in self._rows)
+        return as_text((None if cell == "" else cell for cell in cells), self.decimal)
 
     def rewritten(self, changes: Changes, keep: np.ndarray | None) -> Edits:
         edits: dict[int, dict[str, Any]] = {}
         for position, (rows, cells) in changes.items():
-            for row, text in zip(rows.tolist(), cells.to_pylist(), strict=True):
-                number = self._numbers[row]
-                value = like(self._cells[number][position], text)
-                edits.setdefault(number, {})[get_column_letter(position + 1)] = value
-        return edits, [] if keep is None else [self._numbers[row] for row in np.flatnonzero(~keep)]
+            for index, text in zip(rows.tolist(), cells.to_pylist(), strict=True):
+                row = self._rows[index]
+                self._refuse_formulas(row)
+                value = like(row.values[position], text)
+                edits.setdefault(row.number, {})[get_column_letter(position + 1)] = value
+        dropped = [] if keep is None else np.flatnonzero(~keep).tolist()
+        return Edits(edits, {self._rows[index].number for index in dropped})
+
+    def _refuse_formulas(self, row: Row) -> None:
+        if formulas := row.formulas & self._ruled:
+            position = min(formulas)
+            raise DataError(
+                f"{_cell_name(row, position)} of the ruled column {self.header[position]!r} is a "
+                "formula in a row that needs repair; paste the column as values"
+            )
 
     @contextmanager
     def sink(self, path: Path) -> Iterator[Any]:
         pieces: list[Edits] = []
         yield pieces.append
-        with zipfile.ZipFile(self.path) as old, zipfile.ZipFile(path, "w") as new:
-            for member in old.infolist():
-                with old.open(member) as source, new.open(member, "w") as target:
-                    if member.filename == self._member:
-                        target.write(self._edit(source.read().decode(), *pieces[0]).encode())
-                    else:
-                        shutil.copyfileobj(source, target)
+        with open_spreadsheet(self.path) as book:
+            write_edited(book, book.sheets[self._title], pieces[0], self._ruled, path)
 
-    def _edit(self, xml: str, edits: dict[int, dict[str, Any]], dropped: list[int]) -> str:
-        # Closing the gaps would break the references in formulas, so there they stay empty.
-        gaps = [] if _FORMULA.search(xml) else dropped
-        left_to_drop = set(dropped)
+    @contextmanager
+    def rejects_sink(self, path: Path) -> Iterator[Any]:
+        """A copy of the workbook would carry the other rows along in its strings and caches."""
+        pieces: list[Edits] = []
+        yield pieces.append
+        rows = [
+            self._without_placeholders(r) for r in self._rows if r.number not in pieces[0].emptied
+        ]
+        with open_spreadsheet(self.path) as book:
+            write_excerpt(book, self._title, [self._header_row, *rows], path)
 
-        def edit_row(row: re.Match[str]) -> str:
-            number = int(row[1])
-            if number in left_to_drop:
-                left_to_drop.remove(number)
-                return ""
-            text = row[0]
-            if new := edits.get(number):
-                text = _CELL.sub(lambda cell: self._edit_cell(cell, number, new), text)
-            if shift := bisect_left(gaps, number):
-                text = re.sub(rf'(<[^>]*\br="[A-Z]*){number}"', rf'\g<1>{number - shift}"', text)
-            return text
-
-        xml = _ROW.sub(edit_row, xml)
-        if left_to_drop or any(edits.values()):
-            raise DataError(f"{self.path} does not number its cells; save it again, or as CSV")
-        return xml
-
-    def _edit_cell(self, cell: re.Match[str], number: int, new: dict[str, Any]) -> str:
-        prefix, attributes, letter, content = cell.groups("")
-        if letter in self._letters and _FORMULA.search(content):
-            raise DataError(
-                f"cell {letter}{number} of the ruled column {self._letters[letter]!r} is a formula "
-                "in a row that needs repair; paste the column as values"
-            )
-        if letter not in new:
-            return cell[0]
-        value = new.pop(letter)
-        kind, text = "b" if isinstance(value, bool) else "n", ""
-        if isinstance(value, str):
-            kind = "inlineStr"
-            text = f"<{prefix}is><{prefix}t>{escape(value)}</{prefix}t></{prefix}is>"
-        elif isinstance(value, date) and 't="d"' in attributes:
-            kind, value = "d", value.isoformat()
-        else:
-            value = repr(to_excel(value, self._epoch) if isinstance(value, date) else value + 0)
-        attributes = re.sub(r'\st="\w+"', "", attributes)
-        text = text or f"<{prefix}v>{value}</{prefix}v>"
-        return f'<{prefix}c{attributes} t="{kind}">{text}</{prefix}c>'
+    def _without_placeholders(self, row: Row) -> Row:
+        unknown = {n for n, flaw in row.flaws.items() if flaw is Flaw.PLACEHOLDER}
+        unknown &= self._complaints.keys()
+        return row._replace(values=[None if n in unknown else v for n, v in enumerate(row.values)])
 
 
-def _choose_sheet(
-    book: Any, wanted: Collection[str], name: str | None
-) -> tuple[Any, int, list[str]]:
-    """The sheet that has the wanted columns, with its header and the row of that."""
-    if name is not None and name not in book.sheetnames:
-        raise DataError(
-            with_suggestion(f"the workbook has no sheet {name!r}", name, book.sheetnames)
-        )
+def _complaints(rows: Sequence[Row]) -> dict[int, str]:
+    """Why some columns cannot be read, by position."""
+    # A 0 is a true result if the writer supplied other results in that column.
+    calculated = {position for row in rows for position in row.formulas - row.flaws.keys()}
+    found: dict[int, str] = {}
+    for row in rows:
+        for position, flaw in row.flaws.items():
+            is_result = flaw is Flaw.PLACEHOLDER and position in calculated
+            if position not in found and flaw in _COMPLAINTS and not is_result:
+                found[position] = f"{_cell_name(row, position)} {_COMPLAINTS[flaw]}"
+    return found
+
+
+def _cell_name(row: Row, position: int) -> str:
+    return f"cell {get_column_letter(position + 1)}{row.number}"
+
+
+def _width(values: Sequence[Any]) -> int:
+    """Up to the last filled cell."""
+    return next((n for n in range(len(values), 0, -1) if values[n - 1] not in (None, "")), 0)
+
+
+def _names(row: Row) -> list[str]:
+    return ["" if value is None else str(value) for value in row.values[: _width(row.values)]]
+
+
+class _Header(NamedTuple):
+    sheet: str
+    row: Row
+
+
+def _choose_sheet(book: Spreadsheet, wanted: Collection[str], options: Options) -> _Header:
+    """The sheet that has the wanted columns."""
+    name, titles = options.sheet, list(book.sheets)
+    if name is not None and name not in titles:
+        raise DataError(with_suggestion(f"the workbook has no sheet {name!r}", name, titles))
+    if not titles:
+        raise DataError("the workbook has no sheet with cells")
     found = []
-    for sheet in book.worksheets if name is None else [book[name]]:
-        sheet.reset_dimensions()  # some writers state them wrongly
-        head = islice(sheet.iter_rows(values_only=True), HEADER_SEARCH_ROWS)
-        rows = [["" if cell is None else str(cell) for cell in row] for row in head] or [[]]
-        at = header_among(rows, wanted)
-        found.append((names_in(rows[at], wanted), sheet, at, rows[at]))
-    most = max(score for score, *_ in found)
-    best = [each for each in found if each[0] == most]
-    if most and len(best) > 1:
-        titles = ", ".join(repr(each[1].title) for each in best)
-        raise DataError(f"the sheets {titles} all have the ruled columns; choose one with --sheet")
-    if not wanted and len(best := [each for each in best if any(each[3])] or best[:1]) > 1:
-        titles = ", ".join(repr(each[1].title) for each in best)
-        raise DataError(f"the workbook has the sheets {titles}; choose one with --sheet")
-    return best[0][1:]
+    for title in titles if name is None else [name]:
+        filled = (row for row in book.rows(book.sheets[title]) if _width(row.values))
+        head = list(islice(filled, 1 if options.each_row_alone else HEADER_SEARCH_ROWS))
+        if head:
+            found.append(_Header(title, head[header_among(list(map(_names, head)), wanted)]))
+    if not found:
+        return _Header(name or titles[0], Row(0, [], [], set(), {}))
+    scores = [names_in(_names(header.row), wanted) for header in found]
+    best = [header for header, score in zip(found, scores, strict=True) if score == max(scores)]
+    listed = ", ".join(repr(header.sheet) for header in best)
+    if len(best) > 1 and max(scores):
+        raise DataError(f"the sheets {listed} all have the ruled columns; choose one with --sheet")
+    if len(best) > 1 and not wanted:
+        raise DataError(f"the workbook has the sheets {listed}; choose one with --sheet")
+    return best[0]

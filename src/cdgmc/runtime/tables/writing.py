@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from cdgmc.extras import needs_extra
 from cdgmc.runtime.columns.base import is_text
 from cdgmc.runtime.tables.delimited import compression_of
 
-_EXCEL_ROWS, _EXCEL_CHARACTERS = 1_048_575, 32_767
+_EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 32_767, 15
 
 
 def write_table(
@@ -64,7 +65,7 @@ def _lines(columns: Sequence[pa.Array], separator: str) -> pa.Buffer:
     """Arrow's CSV writer quotes every text cell, which would turn spelled numbers into text."""
 
     def cells(column: pa.Array) -> pa.Array:
-        text = column.cast(pa.string()).fill_null("")
+        text = _spelled(column).fill_null("")
         pattern = f'["\r\n{separator}]' + ("|^$" if len(columns) == 1 else "")
         if not is_text(column) and len(columns) > 1:
             return text
@@ -77,6 +78,17 @@ def _lines(columns: Sequence[pa.Array], separator: str) -> pa.Buffer:
     rows = pc.binary_join_element_wise(*map(cells, columns), separator)
     whole = pa.ListArray.from_arrays([0, len(rows)], pc.binary_join_element_wise(rows, "\n", ""))
     return pc.binary_join(whole, "")[0].as_buffer()
+
+
+def _spelled(column: pa.Array) -> pa.Array:
+    text = column.cast(pa.string())
+    if not pa.types.is_decimal(column.type):
+        return text
+    # Arrow spells a small decimal, and zero, with an exponent: 0E-8.
+    has_exponent = pc.match_substring(text, "E").fill_null(False)
+    odd = text.filter(has_exponent).dictionary_encode()
+    plain = [format(Decimal(number), "f") for number in odd.dictionary.to_pylist()]
+    return pc.replace_with_mask(text, has_exponent, pa.array(plain, pa.string()).take(odd.indices))
 
 
 def _write_workbook(path: Path, names: Sequence[str], records: Iterable[pa.RecordBatch]) -> None:
@@ -93,17 +105,7 @@ def _write_workbook(path: Path, names: Sequence[str], records: Iterable[pa.Recor
     sheet = book.create_sheet()
 
     def cell(value: Any) -> Any:
-        if value is None or isinstance(value, bool) or value != value:
-            return value if value == value else None
-        if isinstance(value, float) and np.isfinite(value):
-            kind = "n"  # as text, because openpyxl would round it to 16 digits
-        elif _fits_excel(value):
-            return value
-        else:
-            kind = "s"  # also what starts with `=`, which must not become a formula
-        written = WriteOnlyCell(sheet, str(value))
-        written.data_type = kind
-        return written
+        return value if _fits_excel(value) else fill_cell(WriteOnlyCell(sheet), value)
 
     try:
         for row in (names, *(row for batch in batches for row in _rows(batch))):
@@ -115,13 +117,28 @@ def _write_workbook(path: Path, names: Sequence[str], records: Iterable[pa.Recor
     book.save(path)
 
 
+def fill_cell(cell: Any, value: Any) -> Any:
+    """Give an openpyxl cell this value, as text only if a spreadsheet would change it."""
+    if _fits_excel(value):
+        cell.value = value
+    elif value == value:
+        is_number = isinstance(value, float) and np.isfinite(value)
+        if isinstance(value, Decimal):
+            is_number = Decimal(f"{float(value):.{_EXCEL_DIGITS}g}") == value
+            value = format(value, "f")
+        # openpyxl would round a number to 16 digits, and make a formula of text after `=`.
+        cell.value = str(value)
+        cell.data_type = "n" if is_number else "s"
+    return cell
+
+
 def _fits_excel(value: Any) -> bool:
     if isinstance(value, datetime):
         is_finer = value.microsecond % 1000 or getattr(value, "nanosecond", 0)
         return value.year > 1900 and not (value.tzinfo or is_finer)
     if isinstance(value, date):
         return value.year > 1900
-    return isinstance(value, int) and abs(value) < 10**15
+    return value is None or (isinstance(value, int) and abs(value) < 10**_EXCEL_DIGITS)
 
 
 def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
