@@ -1,11 +1,9 @@
 """Check and repair tables in files."""
 
-import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 
@@ -16,6 +14,7 @@ from cdgmc.grammar.document import Document
 from cdgmc.runtime.jobs import Job
 from cdgmc.runtime.reports import CheckReport, RepairReport
 from cdgmc.runtime.tables.base import Options, TableFile
+from cdgmc.runtime.tables.parts import parts_in
 
 _KINDS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _KINDS |= {f"{suffix}.gz": kind for suffix, kind in _KINDS.items()}
@@ -35,8 +34,9 @@ def repair_file(
     kinds = list(map(kind_of, targets))
     for position, each in enumerate(targets):
         refuse_overwriting(each, source, *targets[:position])
+        _refuse_writing_among_parts(each, source)
     table = open_table(document, source, options, may_drop_rows=rejects is not None)
-    job, own = Job(document, table), kind_of(source)
+    job, own = Job(document, table), _source_kind(source)
     with ExitStack() as stack:
         finals = [stack.enter_context(replacing(each)) for each in reversed(targets)][::-1]
         # Another format is made from a repaired file in the table's own.
@@ -46,13 +46,23 @@ def repair_file(
         ]
         for draft in set(drafts) - set(finals):
             stack.callback(draft.unlink, missing_ok=True)
-        sinks = [partial(table.sink, draft) for draft in drafts]
+        writers = table.sink, getattr(table, "rejects_sink", table.sink)
+        sinks = [partial(writer, draft) for writer, draft in zip(writers, drafts, strict=False)]
         with reading_errors(source, unless_written=True):
             report = job.repair(sinks[0], sinks[1] if rejects else None)
             for draft, final, kind in zip(drafts, finals, kinds, strict=True):
                 if draft != final:
                     _convert(document, job, draft, final, kind, options, final is finals[0])
     return report
+
+
+def _refuse_writing_among_parts(target: StrPath, source: StrPath) -> None:
+    if not Path(source).is_dir():
+        return
+    if Path(target).resolve().is_relative_to(Path(source).resolve()):
+        raise CdgmcError(f"the output would become a part of {source}; write it elsewhere")
+    with reading_errors(source):
+        refuse_overwriting(target, *parts_in(Path(source)))  # which may be links
 
 
 def _convert(
@@ -75,13 +85,17 @@ def kind_of(path: StrPath) -> str:
     )
 
 
+def _source_kind(path: StrPath) -> str:
+    if not Path(path).is_file() and not Path(path).is_dir():
+        raise DataError(f"cannot read {path}: there is no such file")
+    return "parquet" if Path(path).is_dir() else kind_of(path)
+
+
 def open_table(
     document: Document, path: StrPath, options: Options, may_drop_rows: bool = False
 ) -> TableFile:
-    kind, wanted = kind_of(path), document.ruled_columns()
     with reading_errors(path):
-        if not Path(path).is_file():
-            raise DataError(f"cannot read {path}: there is no such file")
+        kind, wanted = _source_kind(path), document.ruled_columns()
         if kind == "parquet":
             from cdgmc.runtime.tables.parquet import ParquetFile
 
@@ -90,10 +104,7 @@ def open_table(
             with needs_extra("xlsx"):
                 from cdgmc.runtime.tables.workbook import Workbook
 
-            try:
-                return Workbook(Path(path), wanted, options)
-            except (zipfile.BadZipFile, KeyError, ParseError) as error:
-                raise DataError(f"{path} is not a readable xlsx workbook") from error
+            return Workbook(Path(path), wanted, options)
         from cdgmc.runtime.tables.delimited import DelimitedFile
 
         return DelimitedFile(Path(path), wanted, options)
