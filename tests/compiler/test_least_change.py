@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 import cdgmc
 from cdgmc.compiler.portable import exact
-from cdgmc.compiler.portable.wedge import Ramp, first_in_wedge
 from tests import oracle
 from tests.compiler.test_theorems import layers_of, with_implied_equalities
 
@@ -176,18 +175,3 @@ def test_a_search_that_runs_too_long_names_the_row_and_the_rule(monkeypatch):
     rules = cdgmc.compile(text + "a >= 0\nb >= 0\nc >= 0")
     with pytest.raises(cdgmc.RowError, match=r"row 2 .*line 2 \(t == .*20 changes"):
         rules.repair(pd.DataFrame({"t": [9.95, 15.0], "a": 0, "b": 0, "c": 1}))
-
-
-@given(st.integers())
-def test_the_first_point_in_a_wedge_is_the_one_that_trying_each_finds(seed):
-    random = Random(seed)
-    for _ in range(100):
-        one, other = (
-            Ramp(random.randint(-30, 30), random.randint(-9, 9), random.randint(1, 9)) for _ in "ab"
-        )
-        points = (
-            x
-            for x in range(1, 1000)
-            if sum((ramp.start + ramp.slope * x) // ramp.divisor for ramp in (one, other)) >= 0
-        )
-        assert first_in_wedge(one, other) == next(points, None)

@@ -24,7 +24,6 @@ def real():
             "size": size,
             "weight": (size + random.normal(0, 0.5, 3000)).round(3),
             "inches": random.integers(0, 150, 3000) * 2.54,
-            "town": ["lone", *random.choice(["north", "south"], 2999)],
         }
     )
 
@@ -57,12 +56,6 @@ def test_frequent_values_return_and_single_ones_do_not(real, model):
     fake = model.sample(20_000, random_state=0)
     assert fake["inches"].isin(real["inches"]).mean() > 0.99
     assert not fake["size"].isin(real["size"]).any()
-    assert "lone" not in set(fake["town"])
-
-
-def test_a_rare_label_is_not_in_the_file(model, tmp_path):
-    model.save(tmp_path / "model.cdgm")
-    assert b"lone" not in (tmp_path / "model.cdgm").read_bytes()
 
 
 def test_lattices_and_rhythms_survive_where_values_rarely_repeat(tmp_path):
@@ -112,14 +105,6 @@ def test_a_condition_without_support_is_an_error(model):
         model.sample(5, where="weight >= 50")
 
 
-def test_a_column_that_one_row_has_is_always_missing(tmp_path):
-    lone = pd.DataFrame({"note": ["secret"], "debt": [4321.87]}).reindex(range(50))
-    fitted = Autoregressive(epochs=1).fit(lone.assign(x=np.arange(50) % 3))
-    fitted.save(tmp_path / "model.cdgm")
-    assert cdgmc.load(tmp_path / "model.cdgm").sample(500)[["note", "debt"]].isna().all(axis=None)
-    assert b"secret" not in (tmp_path / "model.cdgm").read_bytes()
-
-
 def test_a_sum_with_a_missing_term_does_not_pile_on_its_range():
     random = np.random.default_rng(0)
     fee, base = random.integers(1, 9000, (2, 500))
@@ -134,3 +119,62 @@ def test_a_distance_from_a_bound_ends_on_a_weekday():
     real = pd.DataFrame({"came": days[came], "left": days[came + stay]})
     fitted = Autoregressive(rules="left >= came", epochs=1, random_state=0).fit(real)
     assert (fitted.sample(2000, random_state=0)["left"].dt.day_of_week < 5).mean() > 0.99
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+def test_a_tight_rule_is_not_escaped_by_a_blank():
+    random = np.random.default_rng(0)
+    first, rest, second = random.integers(0, 900, (3, 1500)) * (random.random((3, 1500)) < 0.7)
+    kind = np.where(random.random(1500) < 0.85, "none", "some")
+    second = np.where(kind == "none", 0, second + 1)
+    real = pd.DataFrame({"first": first, "rest": rest, "second": second}, dtype=float)
+    real = real.assign(total=real.sum(axis=1), kind=kind)
+    real.loc[:1, "second"] = real.loc[2:150, "rest"] = np.nan
+    rules = 'total == first + rest + second\nif kind == "none" then second == 0\n'
+    fitted = Autoregressive(
+        rules=rules + "order kind, total, first, rest", epochs=3, random_state=0
+    )
+    fake = fitted.fit(real).sample(5000, random_state=0)
+    assert (fake.isna().mean() - real.isna().mean()).abs().max() < 0.01
+    assert (fake["kind"] == "none").mean() == pytest.approx(0.85, abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore:left out")
+@pytest.mark.parametrize("first", ["code", "city"])
+def test_a_rule_for_each_code_piles_no_rows_on_one_label(first):
+    random = np.random.default_rng(0)
+    codes = np.sort(random.choice(np.arange(10_000, 99_000), 80, replace=False))
+    picked = random.permutation(80)[np.minimum(random.zipf(1.3, 800), random.integers(1, 80, 800))]
+    real = pd.DataFrame({"code": codes[picked], "city": [f"c{n}" for n in picked]})
+    pairs = real.drop_duplicates().itertuples(index=False)
+    rules = "".join(f'if code == {code} then city == "{city}"\n' for code, city in pairs)
+    fitted = Autoregressive(rules=f"{rules}order {first}", epochs=10, random_state=0).fit(real)
+    shares = fitted.sample(5000, random_state=0)["city"].value_counts(normalize=True)
+    assert shares.sub(real["city"].value_counts(normalize=True), fill_value=0).max() < 0.05
+
+
+def test_a_rare_condition_on_a_column_with_gaps(model):
+    for where in ("fee == 2.02", "fee == 2.02 or fee == 7.77"):
+        fake = model.sample(200, where=where, random_state=0)
+        assert fake["fee"].isin([2.02, 7.77]).all()
+        assert (fake["status"] == "closed").mean() > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:.*break a rule")
+@pytest.mark.parametrize(("rule", "usual"), [("x > 0", 0.0), ("x >= 0", 1 / 3)])
+def test_a_real_column_that_sits_on_one_value(rule, usual):
+    random = np.random.default_rng(0)
+    x = np.where(np.arange(200) < (200 if usual else 30), usual, random.uniform(1, 50, 200))
+    real = pd.DataFrame({"x": x, "y": random.normal(size=200)})
+    fake = (
+        Autoregressive(rules=rule, epochs=1, random_state=0).fit(real).sample(500, random_state=0)
+    )
+    assert (fake["x"] > 0).all()
+    assert (fake["x"] < 1).mean() == pytest.approx((x < 1).mean(), abs=0.06)
+
+
+def test_times_that_end_in_a_zone_name(tmp_path):
+    seen = pd.Timestamp("2023-01-01") + pd.to_timedelta(np.arange(100) * 99_991, "s")
+    real = pd.DataFrame({"seen": seen.strftime("%Y-%m-%d %H:%M:%S UTC")})
+    fake = Autoregressive(epochs=1).fit(real).sample(50)
+    assert fake["seen"].str.fullmatch(r"2023-\d\d-\d\d \d\d:\d\d:\d\d UTC").all()

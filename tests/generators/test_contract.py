@@ -86,6 +86,7 @@ def test_it_learns_a_dependence_and_the_shares(model):
     assert set(fake["rare"]) == {0, 1}
 
 
+@pytest.mark.filterwarnings("ignore:left out")
 @pytest.mark.parametrize("rows", [7, 501])
 def test_awkward_tables(model, rows):
     real = accounts(rows).assign(nothing=np.nan, same=3, word="x")

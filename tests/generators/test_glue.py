@@ -16,7 +16,7 @@ def encoded(modes):
     random = np.random.default_rng(0)
     lo = random.normal(size=500) + 50 * random.integers(0, 2, 500)
     frame = pd.DataFrame({"lo": lo, "hi": lo + 1.5 + random.random(500), "kind": ["a", "b"] * 250})
-    return frame, *Encoder.fit(frame, cdgmc.compile(RULES), modes=modes)
+    return frame, *Encoder.fit(frame, cdgmc.compile(RULES), modes=modes, min_count=1)
 
 
 @pytest.mark.parametrize("modes", [1, 10])

@@ -214,3 +214,28 @@ def test_a_grid_holds_for_the_whole_table(monkeypatch, text):
     monkeypatch.setattr(frame_table, "_ROWS_A_CHUNK", 64)
     frame = pd.DataFrame({"a": [1.0] * 300, "b": [1.0] * 299 + [1.25]})
     assert compiled("order a\n" + text).repair(frame)["b"].tolist() == [1.01] * 299 + [1.25]
+
+
+@pytest.mark.filterwarnings("ignore:column 'sex'")
+def test_another_spelling_of_a_label_is_repaired_to_that_label():
+    text = 'category sex: "female", "male", "07"\nfixed births\nif births > 0 then sex == "female"'
+    cells = ["Male", " MALE ", "Female", "7.0", "Male", "other", "male"]
+    frame = pd.DataFrame({"sex": cells, "births": [0, 0, 0, 0, 2, 0, 0]})
+    repaired = cdgmc.compile(text).repair_with_report(frame)
+    assert repaired.frame["sex"].tolist() == [
+        *["male"] * 2,
+        "female",
+        "07",
+        *["female"] * 2,
+        "male",
+    ]
+    assert repaired.report.cells_changed == 6
+    with pytest.raises(cdgmc.RowError, match="fixed"):
+        cdgmc.compile(f"{text}\nfixed sex").repair(frame)
+
+
+@pytest.mark.parametrize("zone", ["UTC", "GMT"])
+def test_times_that_end_in_a_zone_name_keep_it(zone):
+    frame = pd.DataFrame({"seen": [f"2023-05-{day} 13:32:01 {zone}" for day in (13, 20)]})
+    repaired = cdgmc.compile("seen >= 2023-05-15").repair(frame)
+    assert repaired["seen"].tolist() == [f"2023-05-15 00:00:00 {zone}", frame["seen"][1]]

@@ -22,7 +22,7 @@ from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement, combine
-from cdgmc.generators.glue import Constrain
+from cdgmc.generators.glue import Constrain, device_with_float64
 from cdgmc.generators.model_file import save_model
 from cdgmc.generators.network import Network, Session
 from cdgmc.generators.orders import Order, choose_order
@@ -91,7 +91,9 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             return encoder, None
         plan = rules.plan()
         layer = FusedLayer(plan, plan.order)
-        return encoder, Constrain(encoder, layer, rules.positions).to(self.device)
+        return encoder, Constrain(encoder, layer, rules.positions).to(
+            device_with_float64(self.device)
+        )
 
     def fit(
         self,

@@ -87,7 +87,7 @@ def feasible(clauses: Clauses, column: int, steps: np.ndarray, on_grid: bool) ->
             if on_grid:
                 edge = np.floor(edge + slack) + 1 if relation in STRICT else np.ceil(edge - slack)
             elif relation in STRICT:
-                edge = edge + slack + 1e-30
+                edge = np.nextafter(edge + slack, np.inf)
             sign = 1 if own > 0 else -1
             edges[sign] = np.minimum(edges.get(sign, edge), edge)
         edges = {sign: sign * np.where(met, -np.inf, edge) for sign, edge in edges.items()}

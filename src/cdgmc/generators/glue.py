@@ -16,7 +16,8 @@ class Constrain(nn.Module):
     """Decodes rows to real units in float64, corrects them, and encodes them again.
 
     `layer` is from `Rules.layer` or a generated module, and its columns are the encoder's by name.
-    Gradients flow through all three steps.
+    Gradients flow through all three steps. Rows may be on another device than this module, which
+    stays on the CPU if theirs has no float64.
     """
 
     scalar_of: Tensor
@@ -84,6 +85,7 @@ class Constrain(nn.Module):
     def forward(self, encoded: Tensor) -> Tensor:
         if not len(self.layout):
             return encoded
+        device, encoded = encoded.device, encoded.to(self.centres.device)
         chosen = self._chosen(encoded)
         centres, spreads = self.centres.take(chosen), self.spreads.take(chosen)
         values = torch.addcmul(centres, spreads, encoded.index_select(1, self.scalar_of))
@@ -93,7 +95,7 @@ class Constrain(nn.Module):
                 encoded, values.detach(), corrected.detach(), chosen
             )
             centres, spreads = self.centres.take(chosen), self.spreads.take(chosen)
-        return self._with_scalars(encoded, corrected, centres, spreads)
+        return self._with_scalars(encoded, corrected, centres, spreads).to(device)
 
     def scalars(self, scalars: Tensor, real: Tensor) -> Tensor:
         """Correct scalars that stand in the modes and labels of `real`, and stay in them.
@@ -102,10 +104,12 @@ class Constrain(nn.Module):
         """
         if not len(self.moving):
             return scalars
+        device = scalars.device
+        scalars, real = scalars.to(self.centres.device), real.to(self.centres.device)
         chosen = (real @ self.numbering).long() + self.firsts
         centres, spreads = self.centres.take(chosen), self.spreads.take(chosen)
         values = torch.addcmul(centres, spreads, scalars.index_select(1, self.scalar_of))
-        return self._with_scalars(scalars, self._correct(values), centres, spreads)
+        return self._with_scalars(scalars, self._correct(values), centres, spreads).to(device)
 
     def _chosen(self, encoded: Tensor) -> Tensor:
         """Each ruled cell's mode or label, as an index into the flattened tables."""
@@ -144,6 +148,14 @@ class Constrain(nn.Module):
         encoded = encoded * kept.index_select(1, self.owner)
         encoded[rows, self.choices.take(best)] = 1
         return encoded, chosen.index_put((rows, columns), best)
+
+
+def device_with_float64(wanted: str) -> str:
+    try:
+        torch.empty(0, dtype=torch.float64, device=wanted)
+    except TypeError:  # as on Apple's MPS
+        return "cpu"
+    return wanted
 
 
 def _position(encoder: Encoder, layer: Any, name: str) -> int:

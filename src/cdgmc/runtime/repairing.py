@@ -18,6 +18,7 @@ from cdgmc.grammar.document import Document
 from cdgmc.grammar.parser import quote
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.columns.base import Column
+from cdgmc.runtime.columns.labels import Labels
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.kernel.entry import correct_columns
 from cdgmc.runtime.kernel.program import Assembler, Program
@@ -44,6 +45,7 @@ class Repairer:
             system = analyse(document, types, Budget(), problems, for_table=True)
         self._plan = make_plan(system)
         self._group_of = {s.column: n for n, g in enumerate(self._plan.groups) for s in g.steps}
+        self._fixed = document.fixed
         self._names = list(self._group_of)
         self._patterns = Patterns(system, self._plan)
         self._program = self._assemble(self._plan)
@@ -51,6 +53,11 @@ class Repairer:
 
     def repair(self, block: Block, set_aside: bool) -> Repairs:
         found: Found = defaultdict(list)
+        respelled = {
+            name: cells.respell(self._columns[name])
+            for name, cells in block.cells.items()
+            if isinstance(cells, Labels) and name not in self._fixed
+        }
         stuck, undecided = self._run(block, None, found)
         for name, rows in block.inexact.items():
             if len(rows):
@@ -61,6 +68,11 @@ class Repairer:
                 stuck &= ~undecided
                 self._retry_with_patterns(block, stuck, undecided, found)
                 rejected = self._solve_exactly(block, stuck | undecided, found, set_aside)
+        for name, rows in respelled.items():
+            for moved, _ in found[name]:
+                rows = np.setdiff1d(rows, moved)
+            if len(rows):
+                found[name].append((rows, block.floats[name][rows].astype(np.int64)))
         return self._finish(block, found, np.array(rejected, np.intp))
 
     def _assemble(self, plan: Plan) -> Program:

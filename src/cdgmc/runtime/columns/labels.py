@@ -1,5 +1,6 @@
 """Columns of categories."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -9,6 +10,12 @@ import pyarrow.compute as pc
 from cdgmc.compiler.portable.plan import Exact
 from cdgmc.compiler.wording import spell_number
 from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, mask, stored_as
+from cdgmc.runtime.columns.inference import fold
+
+
+def label_key(label: str) -> str:
+    """The same for spellings of one label, such as `Yes` and `yes`, or `007` and `7.0`."""
+    return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", fold(label))
 
 
 class Labels(Cells):
@@ -37,6 +44,19 @@ class Labels(Cells):
         is_gap = mask(pc.is_in(own, pa.array(self._gaps)))
         self._codes = np.asarray(np.where(is_gap, np.nan, codes)[self._indices])
         return self._codes
+
+    def respell(self, column: Column) -> np.ndarray:
+        """Read `Male` as the declared `male` from now on. Returns the rows that this changes."""
+        is_unknown = self._codes == len(column.type.labels)
+        if not is_unknown.any():
+            return np.empty(0, np.intp)
+        keys = [label_key(label) for label in column.type.labels]
+        counts = Counter(keys)
+        meant = {key: code for code, key in enumerate(keys) if counts[key] == 1}
+        codes = np.array([meant.get(label_key(label), -1) for label in self._labels])[self._indices]
+        rows = np.flatnonzero(is_unknown & (codes >= 0))
+        self._codes[rows] = codes[rows]
+        return rows
 
     def exact(self, row: int, column: Column) -> Exact:
         return int(self._codes[row])
