@@ -1,7 +1,8 @@
 """What a model file holds, and the model that comes back from it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -9,7 +10,7 @@ import torch
 from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath
 from cdgmc.generators.settings import validate
-from cdgmc.generators.storage import reading_file, write_file
+from cdgmc.generators.storage import read_file, write_file
 from cdgmc.rules import parse
 
 if TYPE_CHECKING:
@@ -33,7 +34,8 @@ def save_model(model: "Generator", path: StrPath) -> None:
 
 
 def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: str) -> "Generator":
-    with reading_file(path, "model") as (content, weights):
+    content, weights = read_file(path, "model")
+    with _naming_misfits(path):
         if (kind := models.get(content["model"].lower())) is None:
             raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
         settings: dict[str, Any] = {
@@ -52,11 +54,27 @@ def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: s
         with torch.device("meta"):
             network = model._resolved()._build(model.encoder_)
         network.generator.load_state_dict(weights, assign=True)
-        network.generator.to(device).eval()
+        network.generator.eval()
         model.network_ = network.without_training_parts()
-        model.encoder_.to(device)
         _try_out(model)
-        return model
+    model.network_.generator.to(device)
+    model.encoder_.to(device)
+    return model
+
+
+@contextmanager
+def _naming_misfits(path: StrPath) -> Iterator[None]:
+    """What values of a wrong type, size or range raise. torch uses RuntimeError for sizes."""
+    misfits = ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError
+    try:
+        yield
+    except CdgmcError:
+        raise
+    except misfits as error:
+        raise CdgmcError(
+            f"{path} passes its checksum, but no model can be built from it: {error!r}. "
+            "If cdgmc wrote it, this is a fault in cdgmc; please report it"
+        ) from error
 
 
 def _try_out(model: "Generator") -> None:
@@ -69,4 +87,4 @@ def _try_out(model: "Generator") -> None:
         field.stored(values, states, 0)
     figures = [spent["epsilon"], spent["delta"], *spent["parts"].values()] if spent else []
     if model.separator_ not in list(",;|") or not all(map(math.isfinite, figures)):
-        raise ValueError
+        raise ValueError("the separator or a privacy figure is not valid")

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -33,28 +32,40 @@ def write_file(
         partial.write_bytes(safetensors.torch.save(tensors, {"cdgmc": json.dumps(header)}))
 
 
-@contextmanager
-def reading_file(path: StrPath, kind: str) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
-    """Yield the content and the tensors. If the block cannot use them, the file is damaged."""
-    if not Path(path).is_file():
-        raise CdgmcError(f"cannot read {path}: there is no such file")
-    damaged = f"{path} is damaged, or is not a cdgmc {kind} file"
+def read_file(path: StrPath, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The content and the tensors, exactly as `write_file` was given them."""
+    damaged = CdgmcError(f"{path} is damaged, or is not a cdgmc {kind} file")
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = json.loads(file.metadata()["cdgmc"])
-            if header["version"] > FORMAT_VERSION:
+        if not Path(path).is_file():
+            raise CdgmcError(f"cannot read {path}: there is no such file")
+        # safetensors reports any failure to open a file as its absence.
+        with Path(path).open("rb"), safetensors.safe_open(path, "pt") as file:
+            header = _json_object((file.metadata() or {}).get("cdgmc")) or {}
+            if isinstance(version := header.get("version"), int) and version > FORMAT_VERSION:
                 raise CdgmcError(
-                    f"{path} has format version {header['version']}, but this cdgmc reads up to "
+                    f"{path} has format version {version}, but this cdgmc reads up to "
                     f"{FORMAT_VERSION}; upgrade cdgmc"
                 )
+            if not isinstance(version, int) or header.get("kind") != kind:
+                raise damaged
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if header["kind"] != kind or header["sha256"] != _digest(header["content"], tensors):
-            raise CdgmcError(damaged)
-        yield json.loads(header["content"]), tensors
-    except CdgmcError:
-        raise
-    except Exception as error:  # a wrong file can fail in any library that reads a part of it
-        raise CdgmcError(damaged) from error
+    except OSError as error:
+        raise CdgmcError(f"cannot read {path}: {error.strerror or error}") from None
+    except safetensors.SafetensorError as error:
+        raise damaged from error
+    content = _json_object(header.get("content"))
+    if content is None or header.get("sha256") != _digest(header["content"], tensors):
+        raise damaged
+    return content, tensors
+
+
+def _json_object(text: object) -> dict[str, Any] | None:
+    """None unless `text` is an object in JSON, and in ASCII as `json.dumps` writes it."""
+    try:
+        value = json.loads(text) if isinstance(text, str) and text.isascii() else None
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
 
 
 def _digest(text: str, tensors: Mapping[str, Tensor]) -> str:

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from tqdm.auto import tqdm
 
 from cdgmc.errors import CdgmcError, DataError, RowError
 from cdgmc.files import StrPath
 from cdgmc.generators.network import Network, Session
-from cdgmc.generators.storage import reading_file, write_file
+from cdgmc.generators.storage import read_file, write_file
+from cdgmc.progress import Progress
 
 _SECONDS_BETWEEN_CHECKPOINTS = 10
 
@@ -35,12 +35,12 @@ class Checkpoint:
         self.saved: dict[str, Any] = {}
         self._tensors: dict[str, Tensor] = {}
         if Path(path).exists():
-            with reading_file(path, "checkpoint") as (self.saved, self._tensors):
-                if self.saved["fit"] != fit:
-                    raise CdgmcError(
-                        f"{path} is the checkpoint of a fit with other data, rules or settings; "
-                        "delete it or choose another name"
-                    )
+            self.saved, self._tensors = read_file(path, "checkpoint")
+            if self.saved.get("fit") != fit:
+                raise CdgmcError(
+                    f"{path} is the checkpoint of a fit with other data, rules or settings; "
+                    "delete it or choose another name"
+                )
 
     def write(self, network: Network, session: Session, **content: Any) -> None:
         tensors = {f"network.{name}": each for name, each in network.state_dict().items()}
@@ -83,10 +83,7 @@ def train(
     history = checkpoint.restore(network, session) if checkpoint else []
     steps, saved_at = steps_an_epoch(rows, batch_size), -math.inf
     network.begin(session)
-    hidden = None if show_progress is None else not show_progress
-    with tqdm(
-        total=epochs * steps, initial=len(history) * steps, unit="step", disable=hidden
-    ) as bar:
+    with Progress(epochs * steps, len(history) * steps, "step", show_progress) as progress:
         while len(history) < epochs and not network.is_finished():
             network.train()
             totals: dict[str, float] = defaultdict(float)
@@ -94,13 +91,13 @@ def train(
             for batch in shuffled.tensor_split(steps):
                 for name, loss in _step(network, session, batch, len(history) + 1).items():
                     totals[name] += loss / steps
-                bar.update()
+                progress.advance()
             network.eval()
             totals |= network.end_epoch(session)
             if not all(map(math.isfinite, totals.values())):
                 raise diverged(len(history) + 1)
             history.append(dict(totals))
-            bar.set_postfix({"epoch": len(history), **totals}, refresh=False)
+            progress.set_figures({"epoch": len(history), **totals})
             is_due = time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS
             if checkpoint and (is_due or len(history) == epochs or network.is_finished()):
                 checkpoint.write(network, session, history=history)
