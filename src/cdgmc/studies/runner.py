@@ -2,23 +2,27 @@
 
 import hashlib
 import json
-import sys
+import multiprocessing
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import joblib
 import pandas as pd
 import pyarrow as pa
-from tqdm.auto import tqdm
 
 from cdgmc.errors import CdgmcError
 from cdgmc.extras import needs_extra
+from cdgmc.failures import describe_failure
 from cdgmc.files import StrPath, replacing
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import printable
+from cdgmc.interrupts import end_with_parent, is_interrupt
+from cdgmc.progress import Progress
 from cdgmc.rules import ReadOptions, open_data
 from cdgmc.runtime.schema import whole_columns
 
@@ -67,16 +71,40 @@ def run_jobs(
             stack.enter_context(_cluster(scheduler))
             stack.enter_context(joblib.parallel_config("dask"))
         done = len(jobs) - len(waiting)
-        bar = stack.enter_context(tqdm(total=len(jobs), initial=done, unit="fit"))
-        parallel = joblib.Parallel(workers or -1, return_as="generator_unordered", batch_size=1)
-        for at, result in parallel(joblib.delayed(_attempt)(at, jobs[at].work) for at in waiting):
+        progress = stack.enter_context(Progress(len(jobs), done, "fit", show=True))
+        attempts = _attempt_all({number: jobs[number] for number in waiting}, workers)
+        for at, result in stack.enter_context(closing(attempts)):
             with replacing(paths[at]) as partial:
                 partial.write_text(json.dumps({"job": jobs[at].identity, "result": result}))
             results[at] = result
             if "error" in result:
-                bar.write(printable(f"a fit failed: {result['error']}"), sys.stderr)
-            bar.update()
+                progress.say(printable(f"a fit failed: {result['error']}"))
+            progress.advance()
     return results
+
+
+def _attempt_all(jobs: Mapping[int, Job], workers: int | None) -> Generator[tuple[int, Result]]:
+    """Each job's number and result, as it ends. Closing this stops the workers."""
+    parallel = joblib.Parallel(
+        workers or -1,
+        return_as="generator_unordered",
+        batch_size=1,
+        initializer=end_with_parent,
+        initargs=(_lifeline()[0],),
+    )
+    try:
+        yield from parallel(joblib.delayed(_attempt)(n, job.work) for n, job in jobs.items())
+    except BrokenExecutor:
+        raise CdgmcError(
+            "a worker process died, perhaps for lack of memory; "
+            "the same command resumes, and fewer jobs at once need less"
+        ) from None
+
+
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe's reading and writing ends, open until this process ends, however that happens."""
+    return multiprocessing.Pipe(duplex=False)
 
 
 def _attempt(number: int, work: Callable[[], Result]) -> tuple[int, Result]:
@@ -85,8 +113,9 @@ def _attempt(number: int, work: Callable[[], Result]) -> tuple[int, Result]:
             warnings.simplefilter("always")
             result = work()
     except Exception as error:  # one fit must not end the others
-        kind = "" if isinstance(error, CdgmcError) else f"{type(error).__name__}: "
-        return number, {"error": f"{kind}{error}"}
+        if is_interrupt(error):
+            raise KeyboardInterrupt from None
+        return number, {"error": describe_failure(error)}
     return number, result | {"warnings": sorted({str(each.message) for each in caught})}
 
 
