@@ -6,12 +6,12 @@ from cdgmc.errors import CdgmcError, CdgmcWarning, DataError, RowError
 from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath
 from cdgmc.grammar.source import RuleError
-from cdgmc.rules import Rules, compile, compile_file
 
 if TYPE_CHECKING:
     from cdgmc.eval.evaluation import evaluate as evaluate
     from cdgmc.generators import Generator
     from cdgmc.mining.suggestion import suggest as suggest
+    from cdgmc.rules import Rules, compile, compile_file
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,7 +36,11 @@ def load(path: StrPath, *, device: str = "cpu") -> "Generator":
 
 
 def __getattr__(name: str) -> Any:
-    """`evaluate` and `suggest` load their libraries when they are first used."""
+    """Libraries load when they are first used, so the command can report a failure to load."""
+    if name in ("Rules", "compile", "compile_file"):
+        from cdgmc import rules
+
+        return getattr(rules, name)
     if name == "suggest":
         from cdgmc.mining.suggestion import suggest
 

@@ -85,7 +85,7 @@ def test_a_fault_is_status_2_and_one_line_without_the_cell(kind):
         assert part in err
 
 
-@pytest.mark.parametrize("module", ["cdgmc.cli.table_commands", "numba"])
+@pytest.mark.parametrize("module", ["z3", "numba"])
 def test_a_broken_installation_is_status_2(module):
     status, _, err = run("check r.cdg good.csv", on_import(module, "raise ImportError('no lib')"))
     assert (status, err.count("\n")) == (2, 1)
@@ -152,7 +152,7 @@ def test_nohup_is_respected():
     assert run("check r.cdg good.csv", f"signal.signal(1, signal.SIG_IGN){hang_up}")[0] == 0
 
 
-@pytest.mark.parametrize("module", ["cdgmc.cli.table_commands", "numba"])
+@pytest.mark.parametrize("module", ["z3", "numba"])
 def test_ctrl_c_during_an_import(module):
     prelude = on_import(module, "signal.raise_signal(signal.SIGINT)")
     assert run("check r.cdg good.csv", prelude) == (130, "", "")
