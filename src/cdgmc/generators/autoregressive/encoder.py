@@ -128,9 +128,15 @@ class TokenEncoder(Encoder):
 def _drawing_order(
     clauses: Mapping[int, Clauses], presence: Mapping[int, int], width: int
 ) -> list[int]:
-    """The ruled columns, each after the extra columns that it needs, and then the others."""
-    order = []
-    for column, limits in clauses.items():
-        order += sorted({read for clause in limits for read in clause["reads"] if read >= width})
-        order += [presence[column], column] if column in presence else [column]
-    return list(dict.fromkeys([*order, *range(width)]))
+    """The table's order, with each column after those that its rules read.
+
+    So rules change what is learned no more than they must.
+    """
+    needs: dict[int, list[int]] = {}
+    for column, limits in clauses.items():  # in the plan's order, so its needs are known
+        direct = sorted({read for clause in limits for read in clause["reads"]})
+        direct += [presence[column]] if column in presence else []
+        every = (need for read in direct for need in (*needs.get(read, ()), read))
+        needs[column] = list(dict.fromkeys(every))
+    order = (need for column in range(width) for need in (*needs.get(column, ()), column))
+    return list(dict.fromkeys(order))
