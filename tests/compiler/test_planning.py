@@ -5,6 +5,7 @@ import torch
 
 import cdgmc
 from cdgmc.compiler import limits
+from cdgmc.grammar.source import RulesContradict, RulesTooLarge
 from tests import oracle
 
 
@@ -66,9 +67,18 @@ def test_the_order_option_replaces_the_declaration():
     ],
 )
 def test_contradiction(rules, lines):
-    with pytest.raises(cdgmc.RuleError) as raised:
+    with pytest.raises(RulesContradict) as raised:
         compiled(rules)
     assert raised.value.lines == lines
+
+
+@pytest.mark.parametrize(
+    "other", ["1 > 2", "0 <= " + "+".join(f"a{n}" for n in range(5001))], ids=len
+)
+def test_a_mistake_is_not_reported_as_a_contradiction_or_a_limit(other):
+    with pytest.raises(cdgmc.RuleError, match="not linear") as raised:
+        compiled(f"x * y >= 0; {other}")
+    assert type(raised.value) is cdgmc.RuleError
 
 
 def test_a_chain_has_linearly_many_bounds():
@@ -110,12 +120,12 @@ def test_a_wrong_proposal_of_the_lp_is_not_followed(monkeypatch):
 
 
 def test_what_blows_up_is_refused(monkeypatch):
-    with pytest.raises(cdgmc.RuleError, match="10,000 clauses"):
+    with pytest.raises(RulesTooLarge, match="10,000 clauses"):
         compiled(" or ".join(f"(a{n} > 0 and b{n} > 0)" for n in range(30)))
-    with pytest.raises(cdgmc.RuleError, match="5,000 columns"):
+    with pytest.raises(RulesTooLarge, match="5,000 columns"):
         compiled("0 <= " + "+".join(f"a{n}" for n in range(5001)))
     monkeypatch.setattr(limits, "MAX_CLAUSES", 200)
-    with pytest.raises(cdgmc.RuleError, match=r"(?s)connect x0, x1.*limit of 200 bounds.*hint"):
+    with pytest.raises(RulesTooLarge, match=r"(?s)connect x0, x1.*limit of 200 bounds.*hint"):
         cdgmc.compile(oracle.rule_file(*sparse_rules(0, 20, 80, 6), {}))
 
 

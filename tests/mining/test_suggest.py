@@ -4,6 +4,8 @@ import pytest
 
 import cdgmc
 from cdgmc.cli.main import main
+from cdgmc.mining import suggestion
+from cdgmc.mining.candidates import Candidate
 
 
 def rules_in(text, commented=False):
@@ -94,6 +96,26 @@ def test_unrelated_columns_get_no_rule_between_them():
 def test_awkward_tables_give_a_file_that_holds(table):
     frame = pd.DataFrame(table)
     assert cdgmc.compile(cdgmc.suggest(frame)).check(frame).violating_rows == 0
+
+
+@pytest.mark.parametrize("wrong", ["low >= >=", "low * high >= 0", "came >= low"])
+def test_a_malformed_proposal_is_an_error(loans, monkeypatch, wrong):
+    monkeypatch.setitem(suggestion._SEARCHES, "Sums", lambda _: [Candidate(wrong, 0, 100)])
+    with pytest.raises(cdgmc.RuleError):
+        cdgmc.suggest(loans[["low", "high", "came"]][:100])
+
+
+def test_a_rule_that_contradicts_those_on_other_rows_is_shown_as_left_out():
+    values, gaps = np.random.default_rng(0).integers([[0], [1]], [[100], [5]], (2, 2000))
+    parts = [
+        pd.DataFrame({"a": values + 900, "b": values + 900 + gaps})[:50],
+        pd.DataFrame({"b": values, "c": values + gaps})[:50],
+        pd.DataFrame({"c": values, "a": values + 900}),
+    ]
+    table = pd.concat(parts, ignore_index=True)
+    text = cdgmc.suggest(table)
+    assert text.count("# left out: it contradicts") == 1
+    assert cdgmc.compile(text).check(table).violating_rows == 0
 
 
 def test_the_command_keeps_an_edited_file(loans, tmp_path, monkeypatch):

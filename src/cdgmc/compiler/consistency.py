@@ -9,7 +9,7 @@ from cdgmc.compiler.limits import TooLarge
 from cdgmc.compiler.portable.plan import Atom, Clause
 from cdgmc.compiler.system import System
 from cdgmc.grammar.parser import quote
-from cdgmc.grammar.source import Problem
+from cdgmc.grammar.source import Problem, RulesContradict
 
 
 def check_consistency(system: System, problems: list[Problem]) -> None:
@@ -94,7 +94,8 @@ def _contradiction(system: System, group: Sequence[Clause]) -> Problem:
             hint += ", or use a wider dtype"
     elif implicit := [system.rules[index].text for index in by_rule if index >= len(statements)]:
         hint += f", or look at {implicit[0]}"
-    return Problem(message, *(statements[index].span for index in conflict), hint=hint)
+    spans = (statements[index].span for index in conflict)
+    return Problem(message, *spans, hint=hint, kind=RulesContradict)
 
 
 def _grids_at_fault(system: System, conflict: Sequence[int]) -> list[str]:

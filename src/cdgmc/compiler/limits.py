@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from cdgmc.grammar.parser import quote
-from cdgmc.grammar.source import Problem, Span
+from cdgmc.grammar.source import Problem, RulesTooLarge, Span
 
 MAX_SECONDS = 25
 MAX_COLUMNS_PER_RULE = 5_000
@@ -25,6 +25,7 @@ class TooLarge(Exception):
             *spans,
             hint="try a shorter or another `order`, remove rules that link many of "
             "these columns, or use fewer `and`s inside `or`s",
+            kind=RulesTooLarge,
         )
 
 

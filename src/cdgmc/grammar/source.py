@@ -22,20 +22,30 @@ class Span(NamedTuple):
     end: int
 
 
-class Problem(Exception):
-    """One mistake. Passes raise it, and `Source.collecting` gathers all of a file's."""
-
-    def __init__(self, message: str, *spans: Span, hint: str = "") -> None:
-        super().__init__(message)
-        self.message, self.spans, self.hint = message, spans, hint
-
-
 class RuleError(CdgmcError):
     """Rules that cannot be compiled. `lines` are the lines at fault."""
 
     def __init__(self, message: str, lines: tuple[int, ...] = ()) -> None:
         super().__init__(message)
         self.lines = lines
+
+
+class RulesContradict(RuleError):
+    """Rules that are written correctly, but that no row without missing cells can satisfy."""
+
+
+class RulesTooLarge(RuleError):
+    """Rules that pass a limit on compiling before any mistake is found in them."""
+
+
+class Problem(Exception):
+    """One mistake. Passes raise it, and `Source.collecting` gathers all of a file's."""
+
+    def __init__(
+        self, message: str, *spans: Span, hint: str = "", kind: type[RuleError] = RuleError
+    ) -> None:
+        super().__init__(message)
+        self.message, self.spans, self.hint, self.kind = message, spans, hint, kind
 
 
 def printable(text: str) -> str:
@@ -79,7 +89,10 @@ class Source:
         if len(problems) > len(shown):
             shown.append(f"... and {len(problems) - len(shown)} more errors")
         lines = {self.line_of(span) for problem in problems for span in problem.spans}
-        return RuleError("\n\n".join(shown), tuple(sorted(lines)))
+        # Whoever catches a special kind must not catch a plain mistake with it.
+        precedence = (RuleError, RulesContradict, RulesTooLarge)
+        kind = min((problem.kind for problem in problems), key=precedence.index)
+        return kind("\n\n".join(shown), tuple(sorted(lines)))
 
     @contextmanager
     def collecting(self) -> Iterator[list[Problem]]:

@@ -1,16 +1,16 @@
 """From the searches' candidates to a rule file that compiles and holds."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Unpack
 
 from cdgmc.compiler.explain import redundant_rules
 from cdgmc.compiler.limits import Budget, TooLarge
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.system import System
+from cdgmc.compiler.types import ColumnType
 from cdgmc.errors import DataError
-from cdgmc.grammar.document import MINED
-from cdgmc.grammar.source import Problem, RuleError, printable
+from cdgmc.grammar.document import MINED, Document
+from cdgmc.grammar.source import RulesContradict, RulesTooLarge, printable
 from cdgmc.mining.bounds import bounds, declarations
 from cdgmc.mining.candidates import Candidate, Variable
 from cdgmc.mining.conditions import conditions, one_hot_groups
@@ -28,6 +28,9 @@ WARNING = (
 )
 _SECONDS_TO_COMPILE = 2  # so that the file leaves room for the user's own rules
 _MOST_NEARLY = 15  # a section
+_NOT_PRUNED = "Some rules may follow from others: the search for those reached its limit of work."
+_TOO_LARGE = "with the other rules it is too much work to compile"
+_CONTRADICTS = "it contradicts other rules in a row that has all their columns"
 
 # Of two rules that say the same, the earlier stays. The last are the first to go if it is too much.
 _SEARCHES = {
@@ -58,13 +61,15 @@ def suggest(
         holding = [
             each.text for found in sections.values() for each in found if not each.violations
         ]
-        kept = _needed(types, list(dict.fromkeys(holding)), variables)
+        needed, is_pruned = _without_implied(list(dict.fromkeys(holding)), variables)
+        kept, left_out = _compilable(needed, types, variables)
         violations = _exact_violations(types, kept, table)
     lines = [f"# {line}" for line in WARNING.splitlines()]
     if others := [repr(each.field.name) for each in every if each not in variables]:
         lines.append(
             printable(f"# Left out as empty, identifiers, text or oddly named: {', '.join(others)}")
         )
+    lines += [] if is_pruned else [f"# {_NOT_PRUNED}"]
     lines += ["", "# Types", *types] if types else []
     for title, found in sections.items():
         checked = [
@@ -72,7 +77,8 @@ def suggest(
             for each in found
             if each.violations or each.text in violations
         ]
-        lines += _section(title, checked)
+        reasons = {rule.text: left_out[rule.text] for rule in found if rule.text in left_out}
+        lines += _section(title, checked, reasons)
     return "\n".join([*lines, ""])
 
 
@@ -81,36 +87,48 @@ def _can_have_rules(each: Variable) -> bool:
     return bool(is_named and each.field.identifier is None and len(each.levels))
 
 
-def _needed(types: Sequence[str], rules: list[str], variables: Sequence[Variable]) -> list[str]:
-    """Without those that others imply, and then as many as compile quickly."""
-    columns = {str(each.field.name): each.type for each in variables}
+def _types_in(document: Document, variables: Sequence[Variable]) -> dict[str, ColumnType]:
+    types = {str(variable.field.name): variable.type for variable in variables}
+    return {name: types[name] for name in document.first_mention}
+
+
+def _without_implied(rules: Sequence[str], variables: Sequence[Variable]) -> tuple[list[str], bool]:
+    """The rules that were not found to follow from others, and whether the search finished."""
     with_gaps = {str(each.field.name) for each in variables if not each.present.all()}
-    implied = set()
-    with suppress(TooLarge, Problem):
-        document = parse("\n".join(rules))
-        own = {name: columns[name] for name in document.first_mention}
-        for index, _ in redundant_rules(System(document, own, Budget(5), []), with_gaps):
-            implied.add(index)
-    rules = [text for index, text in enumerate(rules) if index not in implied]
-    while True:
-        document = parse("\n".join([*rules, *types]))
-        own = {name: columns[name] for name in document.first_mention}
+    document = parse("\n".join(rules))
+    needed, is_finished = dict(enumerate(rules)), True
+    try:
+        with document.source.collecting() as problems:
+            system = System(document, _types_in(document, variables), Budget(5), problems)
+        for index, _ in redundant_rules(system, with_gaps):
+            del needed[index]
+    except (RulesTooLarge, TooLarge):
+        is_finished = False
+    return list(needed.values()), is_finished
+
+
+def _compilable(
+    rules: Sequence[str], types: Sequence[str], variables: Sequence[Variable]
+) -> tuple[list[str], dict[str, str]]:
+    """As many rules as compile with little work, and why each of the others is left out."""
+    kept, left_out = list(rules), dict[str, str]()
+    while kept:
+        document = parse("\n".join([*kept, *types]))
+        columns = _types_in(document, variables)
+        budget = Budget(_SECONDS_TO_COMPILE + len(columns) / 100)
         try:
             with document.source.collecting() as problems:
-                system = analyse(
-                    document, own, Budget(_SECONDS_TO_COMPILE + len(own) / 100), problems
-                )
+                system = analyse(document, columns, budget, problems)
             make_plan(system)
-        except RuleError as error:
-            # Rules on columns that are never present together can contradict each other.
-            if at_fault := [line for line in error.lines if line <= len(rules)]:
-                del rules[max(at_fault) - 1]
-            elif rules:
-                del rules[len(rules) * 4 // 5 :]
-            else:
-                raise
-        else:
-            return rules
+            break
+        except RulesContradict as error:  # rules on columns that are never present together
+            last = max(line for line in error.lines if line <= len(kept))
+            left_out[kept.pop(last - 1)] = _CONTRADICTS
+        except RulesTooLarge:
+            count = len(kept) * 4 // 5
+            left_out |= dict.fromkeys(kept[count:], _TOO_LARGE)
+            del kept[count:]
+    return kept, left_out
 
 
 def _exact_violations(types: Sequence[str], rules: Sequence[str], table: Table) -> dict[str, int]:
@@ -124,8 +142,9 @@ def _exact_violations(types: Sequence[str], rules: Sequence[str], table: Table) 
     return {rules[r.line - 1]: r.violations for r in report.rules if 0 < r.line <= len(rules)}
 
 
-def _section(title: str, found: Sequence[Candidate]) -> list[str]:
+def _section(title: str, found: Sequence[Candidate], left_out: Mapping[str, str]) -> list[str]:
     lines = [f"{c.text}  # holds in {c.rows:,} rows" for c in found if not c.violations]
+    lines += [f"# {text}  # left out: {reason}" for text, reason in left_out.items()]
     nearly = sorted((c for c in found if c.violations), key=lambda each: each.violations)
     lines += [
         f"# {c.text}  # fails in {c.violations:,} of {c.rows:,} rows" for c in nearly[:_MOST_NEARLY]
