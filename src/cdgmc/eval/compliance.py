@@ -10,7 +10,6 @@ from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom
 from cdgmc.compiler.system import System
 from cdgmc.eval.tables import Tables
 from cdgmc.grammar.document import Document
-from cdgmc.runtime.columns.inference import locate
 from cdgmc.runtime.reports import CheckReport
 
 BANDS = (0.01, 0.05, 0.1)
@@ -51,9 +50,10 @@ class Shape(NamedTuple):
 
 def shapes(document: Document, tables: Tables) -> list[Shape]:
     """Of the rules on numbers and times."""
-    positions = locate(document, [*tables.names, *tables.identifiers])
+    positions = tables.ruled(document)
     types = {name: tables.fields[at].column.type for name, at in positions.items()}
-    system = System(document, types, Budget(), [])
+    with document.source.collecting() as problems:
+        system = System(document, types, Budget(), problems)
 
     def plane(atom: Atom) -> Plane:
         weights = {positions[name]: w / float(types[name].step or 1) for name, w in atom.terms}

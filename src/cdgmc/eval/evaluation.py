@@ -13,7 +13,7 @@ from cdgmc.eval.compliance import Shape, compliance, shapes
 from cdgmc.eval.copying import copying
 from cdgmc.eval.detection import FEWEST_ROWS, detection, pmse
 from cdgmc.eval.fidelity import associations, fidelity
-from cdgmc.eval.tables import Tables, blaming, read_tables
+from cdgmc.eval.tables import Aligned, Tables, blaming, read_tables
 from cdgmc.eval.utility import Prediction, utility
 from cdgmc.eval.verdict import describe, judge
 from cdgmc.files import StrPath, refuse_overwriting
@@ -85,7 +85,7 @@ def evaluate(
         reports = []
         for role, data in (("real", real), ("synthetic", synthetic)):
             with blaming(role), open_data(data, document, options) as source:
-                reports.append(Job(document, source).check())
+                reports.append(Job(document, Aligned(source, tables.header)).check())
         rule_shapes = shapes(document, tables)
         ruled = compliance(reports[0], reports[1], rule_shapes, tables)
     else:

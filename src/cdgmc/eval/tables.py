@@ -1,9 +1,9 @@
 """Real, synthetic and holdout tables as matrices with the same columns and label codes."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,11 @@ from cdgmc.errors import DataError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.rules import ReadOptions, open_data, parse
-from cdgmc.runtime.columns.inference import fold, settle
+from cdgmc.runtime.columns.inference import fold, locate, settle
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.fields import Field
 from cdgmc.runtime.schema import read_table, whole_columns
-from cdgmc.runtime.tables.base import Table
+from cdgmc.runtime.tables.base import Changes, Chunk, Table
 
 _LARGEST = 1e30  # XGBoost and PyTorch compute in float32
 
@@ -33,6 +33,7 @@ class Tables(NamedTuple):
     synthetic: np.ndarray
     holdout: np.ndarray | None
     identifiers: dict[str, float]  # left out of the matrices; the share of cells that are real ones
+    header: Sequence[str]  # the real table's, with its identifiers
 
     @property
     def names(self) -> list[str]:
@@ -42,6 +43,12 @@ class Tables(NamedTuple):
     def sizes(self) -> list[int]:
         """How many codes each column has; 0 for numbers and times."""
         return [f.is_category * (len(f.column.type.labels) + 1) for f in self.fields]
+
+    def ruled(self, document: Document) -> dict[str, int]:
+        """Where the ruled columns are in the matrices. A PiShield file counts identifiers too."""
+        in_matrices = {name: position for position, name in enumerate(self.names)}
+        in_header = locate(document, self.header)
+        return {name: in_matrices[self.header[position]] for name, position in in_header.items()}
 
     def position(self, target: str) -> int:
         if target in self.identifiers:
@@ -53,6 +60,32 @@ class Tables(NamedTuple):
                 with_suggestion(f"the real table has no column {target!r}", target, self.names)
             )
         return self.names.index(target)
+
+
+class Aligned(Table):
+    """A table for reading, with each column where the real table has the one of that name."""
+
+    def __init__(self, source: Table, header: Sequence[str]) -> None:
+        self.header, self.decimal, self.date_format = header, source.decimal, source.date_format
+        self._source = source
+        found = _positions(header, source.header)
+        self._positions = {at: found[name] for at, name in enumerate(header) if name in found}
+
+    def chunks(self) -> Generator[Chunk, None, None]:
+        with closing(self._source.chunks()) as chunks:
+            yield from (_AlignedChunk(chunk, self._positions) for chunk in chunks)
+
+
+class _AlignedChunk(Chunk):
+    def __init__(self, source: Chunk, positions: Mapping[int, int]) -> None:
+        self.first_row, self.rows = source.first_row, source.rows
+        self._source, self._positions = source, positions
+
+    def column(self, position: int) -> pa.Array:
+        return self._source.column(self._positions[position])
+
+    def rewritten(self, changes: Changes, keep: np.ndarray | None) -> NoReturn:
+        raise TypeError("an aligned table is only read")
 
 
 def read_tables(
@@ -70,7 +103,7 @@ def read_tables(
         if not fields:
             raise DataError("every column is taken for an identifier; give types with --type")
         real_identifiers = _columns(source, private)
-        matrix = _matrix(source, fields)
+        matrix, header = _matrix(source, fields), list(source.header)
     with blaming("synthetic"), open_data(synthetic, document, options) as source:
         fake = _matrix(source, fields)
         reused = dict.fromkeys(real_identifiers, 0.0)
@@ -79,9 +112,9 @@ def read_tables(
             known = known.filter(pc.not_equal(known, ""))
             reused[name] = pc.is_in(cells.cast(pa.string()), known).true_count / len(cells)
     if holdout is None:
-        return Tables(fields, matrix, fake, None, reused)
+        return Tables(fields, matrix, fake, None, reused, header)
     with blaming("holdout"), open_data(holdout, document, options) as source:
-        return Tables(fields, matrix, fake, _matrix(source, fields), reused)
+        return Tables(fields, matrix, fake, _matrix(source, fields), reused, header)
 
 
 @contextmanager
@@ -97,19 +130,26 @@ def at_most(count: int, rows: np.ndarray, seed: int) -> np.ndarray:
     return rows[np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), False)]
 
 
+def _positions(names: Sequence[str], header: Sequence[str]) -> dict[str, int]:
+    """Of the names that the header has: exactly, or failing that as rules match names."""
+    exact = {title: position for position, title in enumerate(header)}
+    found = {name: exact.pop(name) for name in names if name in exact}
+    alike = {fold(title): position for title, position in reversed(exact.items())}
+    for name in names:
+        if name not in found and fold(name) in alike:
+            found[name] = alike.pop(fold(name))
+    return found
+
+
 def _columns(source: Table, fields: Sequence[Field], required: bool = True) -> dict[str, pa.Array]:
-    """By name; failing that, as rules match names."""
     if not fields:  # spares a second reading of the table
         return {}
-    arrays, header, found = whole_columns(source), list(source.header), {}
-    folded = list(map(fold, header))
-    for name in (str(field.name) for field in fields):
-        if name in header or fold(name) in folded:
-            at = header.index(name) if name in header else folded.index(fold(name))
-            found[name] = arrays[at]
-        elif required:
-            raise DataError(with_suggestion(f"there is no column {name!r}", name, header))
-    return found
+    names = [str(field.name) for field in fields]
+    arrays, found = whole_columns(source), _positions(names, source.header)
+    if required and (absent := [name for name in names if name not in found]):
+        message = f"there is no column {absent[0]!r}"
+        raise DataError(with_suggestion(message, absent[0], source.header))
+    return {name: arrays[found[name]] for name in names if name in found}
 
 
 def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
