@@ -1,3 +1,6 @@
+import itertools
+import time
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -116,6 +119,26 @@ def test_a_rule_that_contradicts_those_on_other_rows_is_shown_as_left_out():
     text = cdgmc.suggest(table)
     assert text.count("# left out: it contradicts") == 1
     assert cdgmc.compile(text).check(table).violating_rows == 0
+
+
+def test_a_clock_that_jumps_changes_nothing(loans, text, monkeypatch):
+    hours = itertools.count(0.0, 3600)
+    for clock in ("monotonic", "perf_counter", "process_time"):
+        monkeypatch.setattr(time, clock, lambda: next(hours))
+    assert cdgmc.suggest(loans) == text
+    assert "left out:" not in text
+    assert "limit of work" not in text
+
+
+def test_the_file_says_when_work_ran_out(loans, monkeypatch):
+    monkeypatch.setattr(suggestion, "_STEPS_TO_PRUNE", 1000)
+    monkeypatch.setattr(suggestion, "_STEPS_TO_COMPILE", 15_000)
+    monkeypatch.setattr(suggestion, "_STEPS_A_COLUMN", 0)
+    text = cdgmc.suggest(loans)
+    assert "# Some rules may follow from others" in text
+    assert "# if previous == 0 then pdays == -1  # left out: with the other rules" in text
+    assert "0 <= share <= 1" in rules_in(text)
+    assert cdgmc.compile(text).check(loans).violating_rows == 0
 
 
 def test_the_command_keeps_an_edited_file(loans, tmp_path, monkeypatch):

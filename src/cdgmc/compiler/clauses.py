@@ -38,6 +38,14 @@ def columns_of(clause: Clause) -> set[str]:
     return {name for atom in clause.atoms for name, _ in atom.terms}
 
 
+def weight(atoms: Iterable[Atom]) -> int:
+    """The size that arithmetic on these atoms grows with: their terms, long ones counting more."""
+    return sum(
+        2 + len(atom.room) // 2 + sum(1 + value.bit_length() // 256 for _, value in atom.terms)
+        for atom in atoms
+    )
+
+
 def canonical(clause: Clause) -> tuple[object, ...]:
     """A sort key that does not depend on the order of the file's lines."""
     return len(clause.atoms), clause.atoms, clause.derived, sorted(clause.reads), clause.rules
@@ -95,10 +103,12 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
     def convert(part: Formula | Atom) -> list[tuple[tuple[Atom, ...], frozenset[str]]]:
         if isinstance(part, Atom):
             return [((part,), frozenset())]
+        budget.spend(2 + 2 * len(part.parts))
         part = _by_cases(part) or part
         converted = [convert(inner) for inner in part.parts]
         if part.every:
-            _check_count(sum(map(len, converted)))
+            _check_count(count := sum(map(len, converted)))
+            budget.spend(count * (1 + len(part.reads) // 20))
             return [(atoms, reads | part.reads) for each in converted for atoms, reads in each]
         single = [each[0] for each in converted if len(each) == 1]
         shared = disjunction((atom for atoms, _ in single for atom in atoms), grids)
@@ -108,7 +118,7 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
         for choices in (each for each in converted if len(each) > 1):
             merged: dict[tuple[tuple[Atom, ...], frozenset[str]], None] = {}
             for (atoms, reads), (more, more_reads) in product(result, choices):
-                budget.check()
+                budget.spend(10 + weight(atoms + more))
                 if (joined := disjunction(atoms + more, grids)) is not None:
                     merged[joined, reads | more_reads] = None
                     _check_count(len(merged))
@@ -175,7 +185,9 @@ def _check_count(clauses: int) -> None:
         raise TooLarge(f"one rule expands past the limit of {MAX_CLAUSES_PER_RULE:,} clauses")
 
 
-def split_equalities(clause: Clause, column: str, grids: Container[str]) -> list[Clause]:
+def split_equalities(
+    clause: Clause, column: str, grids: Container[str], budget: Budget
+) -> list[Clause]:
     """Equivalent clauses in which `column` appears in inequalities only."""
     points: dict[Terms, list[Atom]] = defaultdict(list)
     others = []
@@ -188,6 +200,7 @@ def split_equalities(clause: Clause, column: str, grids: Container[str]) -> list
     for parallel in points.values():
         gaps = list(_gaps_between(parallel))
         _check_count(len(result) * len(gaps))
+        budget.spend(len(gaps) * sum(10 + weight(atoms) for atoms in result))
         joined = (disjunction(atoms + gap, grids) for atoms, gap in product(result, gaps))
         result = [atoms for atoms in joined if atoms is not None]
     return [clause._replace(atoms=atoms) for atoms in result]
@@ -204,21 +217,21 @@ def _gaps_between(points: Sequence[Atom]) -> Iterator[tuple[Atom, ...]]:
 
 def connected(clauses: Iterable[Clause]) -> list[list[Clause]]:
     """The clauses in groups that read no column in common."""
-    by_column: dict[str, list[Clause]] = defaultdict(list)
-    groups = []
-    for clause in clauses:
+    # By position, since hashing a wide clause for each of its columns would take quadratic time.
+    clauses = list(clauses)
+    by_column: dict[str, list[int]] = defaultdict(list)
+    for position, clause in enumerate(clauses):
         for name in clause.reads:
-            by_column[name].append(clause)
-        if not clause.reads:
-            groups.append([clause])
+            by_column[name].append(position)
+    groups = [[clause] for clause in clauses if not clause.reads]
     for start in sorted(by_column):
-        group: set[Clause] = set()
+        group: set[int] = set()
         pending = [start]
         while pending:
-            for clause in by_column.pop(pending.pop(), ()):
-                if clause not in group:
-                    group.add(clause)
-                    pending.extend(clause.reads)
+            for position in by_column.pop(pending.pop(), ()):
+                if position not in group:
+                    group.add(position)
+                    pending.extend(clauses[position].reads)
         if group:
-            groups.append(sorted(group, key=canonical))
+            groups.append(sorted({clauses[position] for position in group}, key=canonical))
     return groups

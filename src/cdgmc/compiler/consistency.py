@@ -1,28 +1,31 @@
 """Find contradictions, and inequalities that can only hold as equalities."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from cdgmc.compiler.atoms import make_atom, on_grid
-from cdgmc.compiler.clauses import connected, opened_up
+from cdgmc.compiler.clauses import connected, opened_up, weight
 from cdgmc.compiler.limits import TooLarge
 from cdgmc.compiler.portable.plan import Atom, Clause
 from cdgmc.compiler.system import System
+from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import Problem, RulesContradict
+
+_STEPS_FOR_A_HINT = 1_000_000
 
 
 def check_consistency(system: System, problems: list[Problem]) -> None:
     """Add contradictions to `problems`, and record implied equalities in `system`."""
-    equalities = list(_opposite_pairs(system))
-    paired = {clause for clause, _ in equalities}
-
-    def opened(clause: Clause) -> Clause:
-        return clause if clause in paired else opened_up(clause, system.grids)
-
     groups = connected(system.clauses)
     current = system.clauses
     try:
+        equalities = list(_opposite_pairs(system))
+        paired = {clause for clause, _ in equalities}
+
+        def opened(clause: Clause) -> Clause:
+            return clause if clause in paired else opened_up(clause, system.grids)
+
         # Usually one question settles the whole file: is there a row strictly inside all bounds?
         if not system.solver(map(opened, current)).satisfiable():
             for current in groups:
@@ -48,8 +51,10 @@ def _opposite_pairs(system: System) -> Iterator[tuple[Clause, Atom]]:
         for atom in clause.atoms:
             if atom.relation == ">=" and not on_grid(atom.terms, system.grids):
                 other = atom.flipped(">=")
-                if other in mentioned and frozenset(clause.atoms) - {atom} | {other} in present:
-                    yield clause, atom
+                if other in mentioned:
+                    system.budget.spend(weight(clause.atoms) // 3)
+                    if frozenset(clause.atoms) - {atom} | {other} in present:
+                        yield clause, atom
 
 
 def _always_tight(
@@ -111,11 +116,15 @@ def _grids_at_fault(system: System, conflict: Sequence[int]) -> list[str]:
     at_fault = []
     for names in by_declaration.values():
         relaxed = types | {name: types[name]._replace(step=None, limits=None) for name in names}
-        trial = System(system.document, relaxed, system.budget, [], conflict)
-        if any(statements[index].kind == "missing" for index in conflict):
-            trial.avoid_missing_codes()
-        if system.budget.seconds_left() < 1 or trial.solver(trial.clauses).satisfiable():
+        if system.budget.left < _STEPS_FOR_A_HINT or _can_hold(system, relaxed, conflict):
             at_fault += names
         else:
             types = relaxed
     return at_fault
+
+
+def _can_hold(system: System, types: Mapping[str, ColumnType], statements: Sequence[int]) -> bool:
+    trial = System(system.document, types, system.budget, [], statements)
+    if any(system.document.statements[index].kind == "missing" for index in statements):
+        trial.avoid_missing_codes()
+    return trial.solver(trial.clauses).satisfiable()

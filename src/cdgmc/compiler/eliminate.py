@@ -13,7 +13,9 @@ from cdgmc.compiler.clauses import (
     disjunction,
     split_equalities,
     subsumes,
+    weight,
 )
+from cdgmc.compiler.limits import check_size
 from cdgmc.compiler.portable.plan import TOLERANCE_SIGN, Atom, Clause, Group, Lattice, Step
 from cdgmc.compiler.system import System
 from cdgmc.compiler.working_set import WorkingSet, add_unless_subsumed, is_bound, role
@@ -83,6 +85,7 @@ class Elimination:
         written = self._split(
             (c for c in unplaced if self._eliminated.isdisjoint(columns_of(c))), column
         )
+        self._system.budget.spend(100 + len(written) * sum(c.derived for c in clauses))
         derived = [
             clause
             for clause in self._split((c for c in clauses if c.derived), column)
@@ -92,7 +95,8 @@ class Elimination:
         return (*written, *derived)
 
     def _split(self, clauses: Iterable[Clause], column: str) -> list[Clause]:
-        return [part for c in clauses for part in split_equalities(c, column, self._grids)]
+        budget = self._system.budget
+        return [part for c in clauses for part in split_equalities(c, column, self._grids, budget)]
 
     def _keep(self, wholes: Iterable[lattice.Whole]) -> None:
         reduced = (whole.reduced(self._grids) for whole in wholes)
@@ -104,7 +108,7 @@ class Elimination:
             if (simpler := self.working.simplified(clause)) is not None:
                 self.working.add(simpler)
                 fresh.append(simpler)
-        self._system.budget.check(len(self.working))
+        check_size(len(self.working))
         if self.working.prune_bounds(fresh):
             self._ancestry.forget()
         self.working.prune_disjunctions(fresh)
@@ -113,7 +117,7 @@ class Elimination:
         self, pivot: Clause, clauses: Sequence[Clause], column: str
     ) -> Iterator[Clause]:
         for clause in clauses:
-            self._system.budget.check()
+            self._system.budget.spend(5 * weight(clause.atoms + pivot.atoms * len(clause.atoms)))
             atoms = (
                 cancel(pivot.atoms[0], atom, column, self._grids)
                 if atom.coefficient(column)
@@ -142,10 +146,11 @@ class Elimination:
         pending = list(lowers) if uppers else []
         while pending and by_role["hole"]:
             lower = pending.pop()
+            self._system.budget.spend(len(lowers) // 4)
             for hole in by_role["hole"] if lower in lowers else ():
-                self._system.budget.check(len(lowers))
+                check_size(len(lowers))
                 higher = self._resolvent(lower, hole, column, grids)
-                if higher and add_unless_subsumed(lowers, higher):
+                if higher and add_unless_subsumed(lowers, higher, self._system.budget):
                     pending.append(higher)
         return self._combine(lowers, uppers, column, grids)
 
@@ -158,12 +163,13 @@ class Elimination:
         upper_lineages = [ancestry.of(c) if traced and is_bound(c) else None for c in uppers]
         derived: list[Clause] = []
         for lower in lowers:
+            self._system.budget.spend(len(uppers) // 3)
             own = ancestry.of(lower) if traced and is_bound(lower) else None
             for upper, other in zip(uppers, upper_lineages, strict=True):
                 lineage = own and other and ancestry.combined(own, other)
                 if own and other and not lineage:
                     continue
-                self._system.budget.check(len(derived))
+                check_size(len(derived))
                 if clause := self._resolvent(lower, upper, column, grids):
                     derived.append(clause)
                     if lineage and is_bound(clause) and not on_grid(clause.atoms[0].terms, grids):
@@ -176,6 +182,8 @@ class Elimination:
     ) -> Clause | None:
         below = [atom for atom in lower.atoms if atom.coefficient(column)]
         above = [atom for atom in other.atoms if atom.coefficient(column) < 0]
+        combined = len(above) * weight(below) + len(below) * weight(above)
+        self._system.budget.spend(10 + 5 * combined + 2 * (len(lower.atoms) + len(other.atoms)))
         atoms: list[Atom | bool] = [
             *(atom for atom in lower.atoms if atom not in below),
             *(atom for atom in other.atoms if atom not in above),

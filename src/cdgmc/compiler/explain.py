@@ -1,5 +1,6 @@
 """Describe a plan to the person who wrote the rules."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterator, Set
 
@@ -11,7 +12,7 @@ from cdgmc.compiler.wording import Wording, spell_lines
 from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import printable
 
-_SECONDS_FOR_REDUNDANCY = 10
+_STEPS_FOR_REDUNDANCY = 10_000_000
 
 
 def explain(system: System, plan: Plan) -> str:
@@ -48,14 +49,17 @@ def _describe(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
 
 
 def _redundant(system: System, plan: Plan) -> Iterator[str]:
-    system.budget, found, unfinished = Budget(_SECONDS_FOR_REDUNDANCY), {}, []
+    system = copy.copy(system)
+    system.budget, found, unfinished = Budget(_STEPS_FOR_REDUNDANCY), {}, []
     try:
         for index, causes in redundant_rules(system):
             found[index] = (
                 "always holds" if causes is None else f"follows from {spell_lines(plan, causes)}"
             )
     except TooLarge:
-        unfinished = [f"  (the search stopped after {_SECONDS_FOR_REDUNDANCY} seconds)"]
+        unfinished = [
+            f"  (the search stopped at its limit of {_STEPS_FOR_REDUNDANCY:,} steps of work)"
+        ]
     for index, reason in sorted(found.items()):
         yield f"  line {plan.rules[index].line}: {plan.rules[index].text}    [{reason}]"
     yield from unfinished
@@ -79,6 +83,7 @@ def redundant_rules(
             solver.add_optional(by_rule[i]): i for i in sorted(whole.rules[0] for whole in group)
         }
         for switch, index in reversed(list(kept.items())):
+            system.budget.spend(len(kept) // 4)
             risky = with_gaps - reads[index]
             others = [each for each, i in kept.items() if each != switch and not reads[i] & risky]
             if index in system.formulas and solver.implies(by_rule[index], others):

@@ -1,12 +1,14 @@
 """Limits on compiling. Elimination can grow without bound, and must stop with an explanation."""
 
-import time
 from collections.abc import Collection
+from functools import cached_property
+
+import z3
 
 from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import Problem, RulesTooLarge, Span
 
-MAX_SECONDS = 25
+MAX_STEPS = 20_000_000
 MAX_COLUMNS_PER_RULE = 5_000
 MAX_CLAUSES_PER_RULE = 10_000
 MAX_CLAUSES = 50_000
@@ -30,19 +32,30 @@ class TooLarge(Exception):
 
 
 class Budget:
-    """The time left for one compilation."""
+    """The work left for one compilation, in steps.
 
-    def __init__(self, seconds: float | None = None) -> None:
-        self._deadline = time.monotonic() + (MAX_SECONDS if seconds is None else seconds)
+    Each pass spends by the size of what it handles, weighted so that a step takes about a
+    microsecond. No clock is read, so the same rules stop at the same point on a busy machine.
+    """
 
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
+    def __init__(self, steps: int | None = None) -> None:
+        self._limit = self.left = MAX_STEPS if steps is None else steps
+        self.z3_units = 0  # how much of the context's count has been paid for
 
-    def check(self, clauses: int = 0) -> None:
-        if clauses > MAX_CLAUSES:
-            raise TooLarge(f"they need more than the limit of {MAX_CLAUSES:,} bounds")
-        if self.seconds_left() <= 0:
-            raise TooLarge(f"they take longer than the limit of {MAX_SECONDS} seconds")
+    @cached_property
+    def z3_context(self) -> z3.Context:
+        """What a context has seen steers its search, so no two budgets share one."""
+        return z3.Context()
+
+    def spend(self, steps: int) -> None:
+        self.left -= steps
+        if self.left <= 0:
+            raise TooLarge(f"they need more than the limit of {self._limit:,} steps of work")
+
+
+def check_size(clauses: int) -> None:
+    if clauses > MAX_CLAUSES:
+        raise TooLarge(f"they need more than the limit of {MAX_CLAUSES:,} bounds")
 
 
 def check_number(*integers: int) -> None:

@@ -1,5 +1,6 @@
 """A rule's syntax tree to a formula over atoms of the form `linear expression >= 0` or `> 0`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -14,6 +15,10 @@ from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.parser import Node, quote
 from cdgmc.grammar.source import Problem, Source, Span, did_you_mean
 
+_STEPS_A_TERM = 25
+_STEPS_TO_SCALE = 15
+_STEPS_A_NODE = 20
+_STEPS_A_RULE = 150
 _SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}
 _NEGATIONS = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
 
@@ -24,6 +29,14 @@ def relation_of(token: Node) -> str:
 
 def ungrouped(node: Node) -> Node:
     return ungrouped(node.children[0]) if node.kind == "group" else node
+
+
+def _steps_to_evaluate(node: Node) -> int:
+    """Without its children. Each factor of a product goes over all the columns in it."""
+    if node.kind not in ("product", "signed", "sum", "call"):
+        return _STEPS_A_NODE
+    passes = len(node.children) // 2 if node.kind == "product" else 1
+    return _STEPS_A_NODE + _STEPS_TO_SCALE * passes * len(set(node.columns()))
 
 
 class Normaliser:
@@ -45,6 +58,7 @@ class Normaliser:
             raise TooLarge(
                 f"one rule reads more than the limit of {MAX_COLUMNS_PER_RULE:,} columns"
             )
+        self._budget.spend(_STEPS_A_RULE)
         self._cases = 0
         return self._condition(rule.children[-1], True)
 
@@ -60,6 +74,8 @@ class Normaliser:
                 every = (node.kind == "conjunction") == holds
                 return join(every, [self._condition(part, holds) for part in parts])
             case "implication":
+                # Choosing the order sets each column of one side against each of the other.
+                self._budget.spend(math.prod(len(set(part.columns())) for part in parts))
                 unless = self._condition(parts[0], not holds)
                 return join(not holds, [unless, self._condition(parts[1], holds)])
             case "chain":
@@ -86,17 +102,21 @@ class Normaliser:
         if relation in ("==", "!=") and self._is_about_text(*sides):
             formula = self._compare_text(sides[0], sides[1], relation == "==")
         else:
-            arithmetic = Arithmetic(self._source, self._types, comparison)
+            arithmetic = self._arithmetic(comparison)
             difference = arithmetic.difference(*map(arithmetic.evaluate, (left, right)))
             formula = self._relate(difference.value, relation, arithmetic.extremes)
         return formula._replace(reads=frozenset(comparison.columns()))
+
+    def _arithmetic(self, comparison: Node) -> Arithmetic:
+        self._budget.spend(sum(map(_steps_to_evaluate, comparison.walk())))
+        return Arithmetic(self._source, self._types, comparison)
 
     def _within(self, node: Node, holds: bool) -> Formula:
         left, relation, right, width = node.children
         if relation_of(relation) != "==":
             hint = "write: a == b within 0.01"
             raise Problem("`within` goes with == only", relation.span, hint=hint)
-        arithmetic = Arithmetic(self._source, self._types, node)
+        arithmetic = self._arithmetic(node)
         difference = arithmetic.difference(*map(arithmetic.evaluate, (left, right)))
         allowed = arithmetic.evaluate(width)
         arithmetic.difference(difference, allowed)
@@ -123,8 +143,8 @@ class Normaliser:
         self, value: sympy.Expr, relation: str, extremes: Sequence[Extreme]
     ) -> Formula | Atom | bool:
         """Remove each `max`: it is large enough if any option is, and small enough if all are."""
-        self._budget.check()
         coefficients = value.as_coefficients_dict()
+        self._budget.spend(_STEPS_A_TERM * (1 + len(coefficients)))
         for position, (symbol, options) in reversed(list(enumerate(extremes))):
             if weight := coefficients.get(symbol):
                 self._cases += len(options)
@@ -157,6 +177,7 @@ class Normaliser:
                 hint=f'list its labels in the order of their codes: category {name}: "a", "b"; '
                 "a column name goes in backticks, and a number or date has no quotes",
             )
+        self._budget.spend(len(own.labels) // 50)
         if other.text not in own.labels:
             raise Problem(
                 f"{other.text!r} is not a declared label of {column.text!r}",

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from cdgmc.compiler.clauses import connected
 from cdgmc.compiler.consistency import check_consistency, columns_read
 from cdgmc.compiler.eliminate import Elimination
-from cdgmc.compiler.limits import Budget, TooLarge
+from cdgmc.compiler.limits import Budget, TooLarge, check_size
 from cdgmc.compiler.order import Wish, elimination_order, wishes_by_column
 from cdgmc.compiler.portable.plan import Clause, Group, Plan
 from cdgmc.compiler.system import System
@@ -24,7 +24,10 @@ def analyse(
     """Normalise the rules and check that they can all hold."""
     system = System(document, types, budget, problems)
     if for_table:
-        system.avoid_missing_codes()
+        try:
+            system.avoid_missing_codes()
+        except TooLarge as reason:
+            raise reason.in_group(document.missing_codes) from None
     check_consistency(system, problems)
     return system
 
@@ -66,7 +69,7 @@ def plan_group(
     try:
         elimination = Elimination(system, [clause for clause in clauses if clause.atoms])
         group = elimination.run(elimination_order(columns, first, elimination.working, wishes))
-        system.budget.check(size_so_far + sum(len(step.clauses) for step in group.steps))
+        check_size(size_so_far + sum(len(step.clauses) for step in group.steps))
     except TooLarge as reason:
         raise reason.in_group(columns) from None
     return group

@@ -8,6 +8,8 @@ from typing import Any
 import highspy
 import numpy as np
 
+from cdgmc.compiler.clauses import weight
+from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.portable.plan import STRICT, Atom
 
 _LARGEST_COST = Fraction(10**15)
@@ -21,8 +23,10 @@ class Implications:
     changes only the right-hand side, so it starts warm.
     """
 
-    def __init__(self, atoms: Sequence[Atom]) -> None:
-        self._atoms = atoms
+    def __init__(self, atoms: Sequence[Atom], budget: Budget) -> None:
+        self._atoms, self._budget = atoms, budget
+        self._entries = sum(len(atom.terms) for atom in atoms)
+        budget.spend(500 + 2 * weight(atoms))
         names = sorted({name for atom in atoms for name, _ in atom.terms})
         self._row_of = {name: row for row, name in enumerate(names)}
         self._rows = np.arange(len(names), dtype=np.int32)
@@ -57,6 +61,8 @@ class Implications:
         self.withdraw(index)
         self._lp.changeRowsBounds(len(target), self._rows, target, target)
         self._lp.run()
+        iterations = max(self._lp.getInfo().simplex_iteration_count, 0)  # -1 if it failed
+        self._budget.spend(150 + (4 + iterations) * (5 + self._entries // 200))
         support = None
         if self._lp.getModelStatus() == highspy.HighsModelStatus.kOptimal:
             cost = self._costs[index]
@@ -65,31 +71,30 @@ class Implications:
         self._lp.changeColBounds(index, 0, math.inf)
         if support is None:
             return None
-        return _confirm(
-            self._atoms[index], [self._atoms[each] for each in support if each != index]
-        )
+        others = [self._atoms[each] for each in support if each != index]
+        return _confirm(self._atoms[index], others, self._budget)
 
     def withdraw(self, index: int) -> None:
         """Stop using this atom in proofs."""
         self._lp.changeColBounds(index, 0, 0)
 
 
-def _confirm(target: Atom, support: Sequence[Atom]) -> Fraction | None:
+def _confirm(target: Atom, support: Sequence[Atom], budget: Budget) -> Fraction | None:
     # One equation a column: the weights times the support's coefficients give the target's.
     equations: dict[str, dict[int, int]] = {}
     for unknown, atom in [*enumerate(support), (-1, target)]:
         for name, value in atom.terms:
             equations.setdefault(name, {})[unknown] = value
-    weights = _solve(list(equations.values()))
-    if weights is None or any(weight < 0 for weight in weights.values()):
+    weights = _solve(list(equations.values()), budget)
+    if weights is None or any(factor < 0 for factor in weights.values()):
         return None
-    used = [(weight, support[unknown]) for unknown, weight in weights.items() if weight]
-    slack = Fraction(target.constant) - sum(weight * atom.constant for weight, atom in used)
+    used = [(factor, support[unknown]) for unknown, factor in weights.items() if factor]
+    slack = Fraction(target.constant) - sum(factor * atom.constant for factor, atom in used)
     strict_enough = target.relation not in STRICT or any(a.relation in STRICT for _, a in used)
     return slack if slack > 0 or (slack == 0 and strict_enough) else None
 
 
-def _solve(equations: list[dict[int, int]]) -> dict[int, Fraction] | None:
+def _solve(equations: list[dict[int, int]], budget: Budget) -> dict[int, Fraction] | None:
     """Sparse elimination in integers. Key -1 is the right-hand side; free unknowns are 0."""
     pivots = []
     while equations:
@@ -101,6 +106,9 @@ def _solve(equations: list[dict[int, int]]) -> dict[int, Fraction] | None:
         if unknown is None:
             continue
         pivots.append((unknown, pivot))
+        words = max(map(int.bit_length, pivot.values())) // 64
+        entries = len(pivot) + sum(len(other) for other in equations if unknown in other)
+        budget.spend(10 + len(equations) // 8 + entries * (8 + 2 * words + words**2 // 4) // 8)
         for position, other in enumerate(equations):
             if unknown in other:
                 divisor = math.gcd(pivot[unknown], other[unknown])

@@ -3,24 +3,26 @@
 import math
 from collections.abc import Container, Iterable, Sequence
 from itertools import islice, product
-from typing import Any
 
 import z3
 
 from cdgmc.compiler.atoms import cancel, on_grid
+from cdgmc.compiler.clauses import weight
 from cdgmc.compiler.limits import Budget, TooLarge
 from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause
+from cdgmc.compiler.solver_work import MeteredSolver
 
-_FIRST_TRY_SECONDS = 0.3
+_FIRST_TRY_STEPS = 300_000
 _MOST_PAIRS = 1000
 
 
 class Solver:
     """A set of clauses, read without tolerances. Column names never reach z3's parser."""
 
-    def __init__(self, grids: Container[str], budget: Budget, context: z3.Context) -> None:
-        self._grids, self._budget, self._context = grids, budget, context
-        self._z3 = z3.SimpleSolver(ctx=context)
+    def __init__(self, grids: Container[str], budget: Budget) -> None:
+        self._grids, self._budget, self._context = grids, budget, budget.z3_context
+        self._metered = MeteredSolver(budget)
+        self._z3 = self._metered.z3
         self._names: dict[str, str] = {}
         self._undeclared: list[str] = []
         self._clauses: list[Clause] = []
@@ -43,12 +45,12 @@ class Solver:
         return switch
 
     def satisfiable(self, switches: Iterable[int] = ()) -> bool:
-        return self._decide(sorted(switches), _FIRST_TRY_SECONDS)
+        return self._decide(sorted(switches), _FIRST_TRY_STEPS)
 
     def _decide(self, switches: list[int], patience: float) -> bool:
         chosen = [self._switches[switch] for switch in switches]
         can_retry = patience < math.inf and len({name in self._grids for name in self._names}) == 2
-        answer = self._check(chosen, patience if can_retry else math.inf)
+        answer = self._metered.check(chosen, patience if can_retry else math.inf)
         if answer == z3.Z3_L_FALSE:
             core = self._z3.unsat_core() if chosen else ()
             self.last_core = sorted(int(each.decl().name()[1:]) for each in core)
@@ -56,21 +58,8 @@ class Solver:
             self.last_core = switches
             return not self._refuted_without_reals(switches) and self._decide(switches, math.inf)
         if answer == z3.Z3_L_UNDEF:
-            self._budget.check()
             raise TooLarge("the solver could not decide whether they can all hold")
         return bool(answer == z3.Z3_L_TRUE)
-
-    def _milliseconds(self, most: float = math.inf) -> int:
-        self._budget.check()
-        return int(1000 * min(most, self._budget.seconds_left())) + 1
-
-    def _check(self, assumptions: Sequence[z3.BoolRef], seconds: float = math.inf) -> Any:
-        self._z3.set(timeout=self._milliseconds(seconds))
-        # Solver.check would spend longer on checking its arguments than on the question.
-        array = (z3.Ast * len(assumptions))(*(each.as_ast() for each in assumptions))
-        return z3.Z3_solver_check_assumptions(
-            self._context.ref(), self._z3.solver, len(array), array
-        )
 
     def _refuted_without_reals(self, switches: Sequence[int]) -> bool:
         """Branching on integers can run forever while real columns are beside them.
@@ -84,11 +73,13 @@ class Solver:
             pivots = [atom for atom in own if atom.relation in EQUALITIES]
             lows, highs = ([a for a in own if a.coefficient(column) * s > 0] for s in (1, -1))
             pairs = product(pivots[:1], own) if pivots else product(lows, highs)
-            derived = {cancel(*pair, column, self._grids) for pair in islice(pairs, _MOST_PAIRS)}
+            tried = list(islice(pairs, _MOST_PAIRS))
+            self._budget.spend(len(atoms) + 6 * sum(map(weight, tried)))
+            derived = {cancel(*pair, column, self._grids) for pair in tried}
             if False in derived:
                 return True
             atoms = atoms.difference(own) | {each for each in derived if isinstance(each, Atom)}
-        wholes = Solver(self._grids, self._budget, self._context)
+        wholes = Solver(self._grids, self._budget)
         wholes.add(Clause((atom,), ()) for atom in sorted(atoms))
         return not wholes.satisfiable()
 
@@ -112,10 +103,11 @@ class Solver:
                 else:
                     undecided = sorted(set(self.last_core).intersection(undecided))
         except TooLarge:
-            pass  # out of time: what is left still conflicts
+            pass  # out of work: what is left still conflicts
         return sorted(needed + undecided)
 
     def _assert(self, formula: str) -> None:
+        self._budget.spend(60)
         self._z3.from_string("".join(self._undeclared) + f"(assert {formula})")
         self._undeclared.clear()
 
@@ -131,6 +123,7 @@ class Solver:
         return f"(and true {' '.join(each)})"
 
     def _atom(self, atom: Atom) -> str:
+        self._metered.note(atom)
         point = "" if on_grid(atom.terms, self._grids) else ".0"
 
         def literal(value: int) -> str:

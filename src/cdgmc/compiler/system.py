@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from functools import cached_property
-
-import z3
 
 from cdgmc.compiler.clauses import Formula, join, to_clauses
 from cdgmc.compiler.expressions import rational
-from cdgmc.compiler.limits import Budget, TooLarge
+from cdgmc.compiler.limits import Budget, TooLarge, check_size
 from cdgmc.compiler.normalise import Normaliser
 from cdgmc.compiler.portable.plan import Atom, Clause, Rule
 from cdgmc.compiler.solver import Solver
@@ -48,18 +45,17 @@ class System:
                 problems.append(problem)
             except TooLarge as reason:
                 raise reason.in_group(set(statement.columns()), statement.span) from None
-        self._add_ranges()
+        try:
+            self._add_ranges()
+        except TooLarge as reason:
+            raise reason.in_group(types) from None
 
     @property
     def _all(self) -> list[Node]:
         return self.document.statements
 
-    @cached_property
-    def _context(self) -> z3.Context:
-        return z3.Context()
-
     def solver(self, clauses: Iterable[Clause] = ()) -> Solver:
-        solver = Solver(self.grids, self.budget, self._context)
+        solver = Solver(self.grids, self.budget)
         solver.add(clauses)
         return solver
 
@@ -90,7 +86,7 @@ class System:
 
     def _add(self, formula: Formula, index: int) -> None:
         self.clauses += to_clauses(formula, index, self.grids, self.budget)
-        self.budget.check(len(self.clauses))
+        check_size(len(self.clauses))
 
     def _add_ranges(self) -> None:
         for name, column in self.types.items():

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from cdgmc.compiler.atoms import Terms, excludes, implies, on_grid, opposite
-from cdgmc.compiler.clauses import canonical, columns_of, derive, subsumes
+from cdgmc.compiler.clauses import canonical, columns_of, derive, subsumes, weight
+from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause
 from cdgmc.compiler.redundancy import Implications
 from cdgmc.compiler.system import System
@@ -49,7 +50,7 @@ class WorkingSet:
         return clauses
 
     def add(self, clause: Clause) -> None:
-        self._system.budget.check()
+        self._system.budget.spend(20 + weight(clause.atoms) * (4 + len(columns_of(clause)) // 20))
         if clause.atoms in self._present or not clause.atoms:
             return
         if is_bound(clause) and not self._makes_room_for(clause):
@@ -93,12 +94,11 @@ class WorkingSet:
         fresh = [c for c in fresh if all(sides[n, value > 0] > 1 for n, value in c.atoms[0].terms)]
         if not fresh:
             return False
-        implications = Implications([clause.atoms[0] for clause in bounds])
+        implications = Implications([clause.atoms[0] for clause in bounds], self._system.budget)
         position = {clause.atoms: index for index, clause in enumerate(bounds)}
 
         def remove_implied(clauses: Iterable[Clause], touching_too: bool) -> Iterator[Clause]:
             for clause in clauses:
-                self._system.budget.check()
                 slack = implications.slack(position[clause.atoms])
                 if slack or (slack == 0 and touching_too):
                     implications.withdraw(position[clause.atoms])
@@ -130,6 +130,9 @@ class WorkingSet:
     def _near(self, clauses: list[Clause]) -> list[Clause]:
         columns = set().union(*map(columns_of, clauses))
         near = {clause for name in columns for clause in self._by_column[name]}
+        self._system.budget.spend(
+            sum(len(self._by_column[name]) for name in columns) + 8 * len(near)
+        )
         return sorted(near, key=canonical)
 
     def _makes_room_for(self, clause: Clause) -> bool:
@@ -154,9 +157,13 @@ def _strength(atom: Atom) -> tuple[object, ...]:
     return -atom.constant, atom.relation in STRICT, atom.relation != "~>=", atom.between, room
 
 
-def add_unless_subsumed(clauses: list[Clause], clause: Clause) -> bool:
-    if any(subsumes(other, clause) for other in clauses):
-        return False
+def add_unless_subsumed(clauses: list[Clause], clause: Clause, budget: Budget) -> bool:
+    steps_a_comparison = 1 + len(clause.atoms) // 2
+    for compared, other in enumerate(clauses, 1):
+        if subsumes(other, clause):
+            budget.spend(compared * steps_a_comparison)
+            return False
+    budget.spend(2 * len(clauses) * steps_a_comparison)
     clauses[:] = [other for other in clauses if not subsumes(clause, other)]
     clauses.append(clause)
     return True

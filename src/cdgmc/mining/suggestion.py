@@ -26,7 +26,9 @@ WARNING = (
     f"{MINED} and can reveal facts about it.\n"
     "Keep those that you know to be true in general. A private model would publish them."
 )
-_SECONDS_TO_COMPILE = 2  # so that the file leaves room for the user's own rules
+_STEPS_TO_PRUNE = 5_000_000
+_STEPS_A_COLUMN = 10_000
+_STEPS_TO_COMPILE = 2_000_000  # so that the file leaves room for the user's own rules
 _MOST_NEARLY = 15  # a section
 _NOT_PRUNED = "Some rules may follow from others: the search for those reached its limit of work."
 _TOO_LARGE = "with the other rules it is too much work to compile"
@@ -99,7 +101,9 @@ def _without_implied(rules: Sequence[str], variables: Sequence[Variable]) -> tup
     needed, is_finished = dict(enumerate(rules)), True
     try:
         with document.source.collecting() as problems:
-            system = System(document, _types_in(document, variables), Budget(5), problems)
+            system = System(
+                document, _types_in(document, variables), Budget(_STEPS_TO_PRUNE), problems
+            )
         for index, _ in redundant_rules(system, with_gaps):
             del needed[index]
     except (RulesTooLarge, TooLarge):
@@ -115,7 +119,7 @@ def _compilable(
     while kept:
         document = parse("\n".join([*kept, *types]))
         columns = _types_in(document, variables)
-        budget = Budget(_SECONDS_TO_COMPILE + len(columns) / 100)
+        budget = Budget(_STEPS_TO_COMPILE + _STEPS_A_COLUMN * len(columns))
         try:
             with document.source.collecting() as problems:
                 system = analyse(document, columns, budget, problems)
