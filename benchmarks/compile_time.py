@@ -1,5 +1,7 @@
 """Time the whole `cdgmc compile` command, on rule sets that are small, large and too large."""
 
+import csv
+import gzip
 import random
 import tempfile
 from pathlib import Path
@@ -19,6 +21,26 @@ def sparse(seed, columns, count, width=3):
     )
 
 
+def postal_codes(data):
+    with gzip.open(data / "store" / "data.csv.gz", "rt", encoding="utf-8") as file:
+        cities = {row["Postal Code"]: row["City"] for row in csv.DictReader(file)}
+    return "\n".join(
+        f'if `Postal Code` == {int(float(code))} then City == "{city}"'
+        for code, city in cities.items()
+        if code
+    )
+
+
+def knapsacks(columns, count):
+    generator = random.Random(0)
+    lines = [f"integer x{at}\n0 <= x{at} <= 1" for at in range(columns)]
+    for _ in range(count):
+        weights = [generator.randint(1, 99) for _ in range(columns)]
+        total = " + ".join(f"{weight} * x{at}" for at, weight in enumerate(weights))
+        lines.append(f"{total} == {sum(weights) // 2}")
+    return "\n".join(lines)
+
+
 def cases(data):
     yield "one rule", ["max_hb >= min_hb"]
     yield "botnet", [(data / "pishield" / "botnet.txt").read_text()]
@@ -27,6 +49,8 @@ def cases(data):
     yield "20 columns, 40 rules, 10 seeds", [sparse(seed, 20, 40) for seed in range(10)]
     yield "50 `if` rules", ["\n".join(f"if a{n} > 0 then b{n} >= a{n}" for n in range(50))]
     yield "30-way `in`", ["order a, b\nb >= a\nb in {" + ", ".join(map(str, range(0, 90, 3))) + "}"]
+    yield "an `if` rule for each postal code", [postal_codes(data)]
+    yield "5 equations on 40 flags (too large)", [knapsacks(40, 5)]
     yield "40 columns, 200 rules (too large)", [sparse(0, 40, 200, 5)]
     yield (
         "30 `and`s in an `or` (too large)",

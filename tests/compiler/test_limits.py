@@ -47,7 +47,7 @@ HARD = {
     "dense": [f"{left} >= -5" for left in sums(0, 12, 60, 6)],
     "disjunctions": disjunctions(1, 12, 30),
     "pigeons": pigeons(14, 13),
-    "long integers": [integers(9), *(f"1 <= {left} <= 99" for left in sums(0, 9, 9, 9, 10**40))],
+    "long integers": [integers(9), *(f"1 <= {left} <= 99" for left in sums(0, 9, 9, 9, 10**12))],
     "list": ["order a, b", "b >= a", f"b in {set(range(0, 2100, 3))}"],
 }
 
@@ -124,6 +124,15 @@ def test_a_question_in_many_slices_has_the_same_answer(monkeypatch):
         system = System(document, open_types(document), limits.Budget(), [])
         assert system.solver(system.clauses).satisfiable() == (holes == 6)
     assert z3.Z3_L_UNDEF in answers
+
+
+def test_z3_reports_every_counter_that_has_a_price():
+    bands = (f"1 <= {left} <= 30" for left in sums(0, 5, 5, 5, 99))
+    document = parse("\n".join([integers(5), *bands, "x0 != 0", "x1 >= 0 or x2 >= 0"]))
+    system = System(document, open_types(document), limits.Budget(), [])
+    solver = system.solver(system.clauses)
+    solver.satisfiable()
+    assert len(solver._metered._counts) == 6
 
 
 def test_explain_names_its_limit_and_stops_at_the_same_rule_twice(monkeypatch):

@@ -16,7 +16,7 @@ from cdgmc.grammar.parser import Node, quote
 from cdgmc.grammar.source import Problem, Source, Span, did_you_mean
 
 _STEPS_A_TERM = 25
-_STEPS_TO_SCALE = 15
+_STEPS_TO_SCALE = 25
 _STEPS_A_NODE = 20
 _STEPS_A_RULE = 150
 _SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}

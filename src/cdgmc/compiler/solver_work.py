@@ -2,7 +2,7 @@
 
 z3's `rlimit` counts a Boolean propagation like a product of two fractions with thousands of digits,
 so one limit can mean a second or an hour. Here a cell of the simplex tableau costs as much as its
-numbers can be long, and a long question runs in slices, each sized by what the last one cost.
+numbers can be long, and a long question runs in slices, each sized by the prices found so far.
 """
 
 import bisect
@@ -24,7 +24,7 @@ _COUNTERS = re.compile(
     rf":({_UNITS}|{_CELLS}|{_ROWS}|{_BRANCHES}|{_CONFLICTS}|{_PROPAGATIONS}) +(\d+)"
 )
 _UNITS_TO_READ_A_TERM = 12
-_LEAST_PRICE_AHEAD = 0.5  # of a unit, before it is known what z3 spends it on
+_LEAST_PRICE_AHEAD = 2  # of a unit, before it is known what z3 spends it on
 
 
 class MeteredSolver:
@@ -74,7 +74,7 @@ class MeteredSolver:
             )
             done = self._newly_done()
             price = self._cell_price(self._width(done))
-            spent = self._steps_for(done, price) + 2 * len(array)
+            spent = self._steps_for(done, price) + 5 * len(array)
             self._budget.spend(spent)
             if answer != z3.Z3_L_UNDEF or done[_UNITS] < limit:
                 return answer
@@ -84,7 +84,7 @@ class MeteredSolver:
 
     def _steps_for(self, done: Counter[str], cell_price: float) -> int:
         # A branch on an integer goes over every column a few times.
-        cells = min(done[_CELLS] + 4 * done[_BRANCHES] * len(self._columns), done[_UNITS])
+        cells = min(done[_CELLS] + 8 * done[_BRANCHES] * len(self._columns), done[_UNITS])
         search = (20 + self._most_points / 3) * done[_CONFLICTS] + 0.4 * done[_PROPAGATIONS]
         search = search * (1 + self._constant_bits / 400) + 0.1 * (done[_UNITS] - cells)
         return int(200 + cell_price * cells + search)
@@ -106,4 +106,5 @@ class MeteredSolver:
     def _cell_price(self, width: int) -> float:
         """A row of this width combines at most as many atoms, and its cells are their minors."""
         bits = sum(self._row_bits[-max(width, 1) :])
-        return 0.08 + max(bits - 20, 0) / 15 + (bits / 100) * (bits / 100)
+        beyond_a_word = max(bits - 20, 0) / 15 + max(self._constant_bits - 32, 0) / 1000
+        return 0.08 + beyond_a_word + (bits / 100) * (bits / 100)
