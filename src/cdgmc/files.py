@@ -37,6 +37,8 @@ def refuse_overwriting(target: StrPath, *inputs: StrPath) -> None:
     for path in inputs:
         if Path(target).resolve() == Path(path).resolve():
             raise CdgmcError(f"the output would overwrite {path}; choose another name")
+        if Path(target).resolve().is_relative_to(Path(path).resolve()):
+            raise CdgmcError(f"the output would become a part of {path}; write it elsewhere")
 
 
 def check_writable(target: StrPath) -> None:

@@ -33,6 +33,7 @@ class MeteredSolver:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self.z3 = z3.SimpleSolver(ctx=budget.z3_context)
+        self.z3.set(ctrl_c=False)  # or it would take an interrupt for a reason to answer "unknown"
         self._points: dict[Terms, set[Exact]] = {}  # for each expression, what it may equal
         self._columns: set[str] = set()
         self._row_bits: list[int] = []  # ascending

@@ -1,6 +1,5 @@
 """Real, synthetic and holdout tables as matrices with the same columns and label codes."""
 
-import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import NamedTuple, NoReturn
@@ -14,6 +13,7 @@ from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.rules import ReadOptions, open_data, parse
 from cdgmc.runtime.columns.inference import fold, locate, settle
+from cdgmc.runtime.columns.labels import label_key
 from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.fields import Field
 from cdgmc.runtime.schema import read_table, whole_columns
@@ -181,16 +181,13 @@ def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
 def _respelled(array: pa.Array, labels: Sequence[str]) -> pa.Array:
     """With the real spelling for `yes` as `Yes`, or `007` as `7.0`, which would hide a copy."""
 
-    def plain(label: str) -> str:
-        return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", fold(label))
-
     if pa.types.is_nested(array.type) or pa.types.is_binary(array.type):
         return array
-    exact, alike = set(labels), {plain(label): label for label in reversed(labels)}
+    exact, alike = set(labels), {label_key(label): label for label in reversed(labels)}
     cells = pc.if_else(pc.is_null(array, nan_is_null=True), None, array).cast(pa.string())
     found = cells.dictionary_encode()
     spellings = (text.strip() for text in found.dictionary.to_pylist())
-    real = [text if text in exact else alike.get(plain(text), text) for text in spellings]
+    real = [text if text in exact else alike.get(label_key(text), text) for text in spellings]
     return pa.array(real, pa.string()).take(found.indices)
 
 

@@ -1,6 +1,7 @@
 """Rules applied to a model's columns: the one place where generators check and correct rows."""
 
 import copy
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,9 +12,9 @@ from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.plan import Exact, Plan
 from cdgmc.compiler.types import declared_type, labels_in_rules
-from cdgmc.errors import CdgmcError, DataError
+from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.grammar.document import Document, keyword_of
-from cdgmc.grammar.source import RuleError
+from cdgmc.grammar.source import RulesContradict, RulesTooLarge
 from cdgmc.rules import parse
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.columns.base import Cells, Column, Profile
@@ -119,7 +120,14 @@ class Enforcement:
         )
         try:
             return narrowed.plan()
-        except RuleError:  # too large, or no row could have all its cells present
+        except RulesContradict:  # the ranges come from rows with different cells missing
+            return plan
+        except RulesTooLarge:
+            message = (
+                "the rules are too large to compile together with the columns' ranges, so a column "
+                "that they compute from others may leave its real range"
+            )
+            warnings.warn(message, CdgmcWarning, stacklevel=2)
             return plan
 
     def check(self, table: Values) -> CheckReport:

@@ -34,17 +34,17 @@ class LeftOut(NamedTuple):
 
     column: str
     kind: str  # labels or values
-    count: int
+    lost: int
     kept: int
     share: float  # of the table's rows
     fate: str  # of those rows
 
     @property
     def is_outcome(self) -> bool:
-        return self.kept > 0 and self.count + self.kept <= _MOST_OUTCOMES
+        return self.kept > 0 and self.lost + self.kept <= _MOST_OUTCOMES
 
     def __str__(self) -> str:
-        amount = f"{self.count:,} of {self.count + self.kept:,} {self.kind}"
+        amount = f"{self.lost:,} of {self.lost + self.kept:,} {self.kind}"
         return f"{self.column!r}: {amount}, in {100 * self.share:.3g}% of rows; {self.fate}"
 
 

@@ -88,12 +88,11 @@ class Judge:
         for name in as_real:
             types[name] = types[name]._replace(step=None, limits=None)
             self._formats[name] = self._formats[name]._replace(scale=0, long=True)
-        budget = Budget()
         with document.source.collecting() as problems:
-            self.system = System(document, types, budget, problems)
+            self.system = System(document, types, Budget(), problems)
             # Only for the implied equalities: rules that no row of this table can meet still count.
             check_consistency(self.system, [])
-        lenient = Normaliser(document.source, types, budget, ties_pass=True)
+        lenient = Normaliser(document.source, types, Budget(), ties_pass=True)
         self._lenient = {
             index: lenient.rule(document.statements[index])
             for index in self.system.formulas

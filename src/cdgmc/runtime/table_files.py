@@ -57,12 +57,9 @@ def repair_file(
 
 
 def _refuse_writing_among_parts(target: StrPath, source: StrPath) -> None:
-    if not Path(source).is_dir():
-        return
-    if Path(target).resolve().is_relative_to(Path(source).resolve()):
-        raise CdgmcError(f"the output would become a part of {source}; write it elsewhere")
-    with reading_errors(source):
-        refuse_overwriting(target, *parts_in(Path(source)))  # which may be links
+    if Path(source).is_dir():
+        with reading_errors(source):
+            refuse_overwriting(target, *parts_in(Path(source)))  # which may be links
 
 
 def _convert(
