@@ -39,6 +39,7 @@ class ReadOptions(TypedDict, total=False):
     decimal: str | None  # "." or ","
     date_format: str | None  # as for strptime
     sheet: str | None
+    encoding: str | None  # of a CSV file; UTF-8 by default
 
 
 class Rules:
@@ -152,19 +153,19 @@ class Rules:
         return f"<Rules: {len(self.document.rules)} rules on {len(self.plan.order)} columns>"
 
 
-def table_options(options: ReadOptions) -> "Options":
+def table_options(options: ReadOptions, each_row_alone: bool = False) -> "Options":
     from cdgmc.runtime.tables.base import Options
 
     if options.get("decimal") not in (None, ".", ","):
         raise CdgmcError('the decimal mark is "." or ","')
-    return Options(**options)
+    return Options(**options, each_row_alone=each_row_alone)
 
 
 def _is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
 
 
-def frame_table(data: object, options: ReadOptions) -> "FrameTable":
+def frame_table(data: object, options: ReadOptions, each_row_alone: bool = False) -> "FrameTable":
     import pandas as pd
 
     from cdgmc.runtime.tables.frame import FrameTable
@@ -172,19 +173,21 @@ def frame_table(data: object, options: ReadOptions) -> "FrameTable":
     if not isinstance(data, pd.DataFrame):
         hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"
         raise CdgmcError(f"expected a pandas DataFrame, not {type(data).__name__}; {hint}")
-    return FrameTable(data, table_options(options))
+    return FrameTable(data, table_options(options, each_row_alone))
 
 
 @contextmanager
-def open_data(data: object, document: Document, options: ReadOptions) -> Iterator["Table"]:
+def open_data(
+    data: object, document: Document, options: ReadOptions, each_row_alone: bool = False
+) -> Iterator["Table"]:
     """A frame, or the file at a path."""
     from cdgmc.runtime.table_files import open_table, reading_errors
 
     if isinstance(data, str | os.PathLike):
         with reading_errors(data):
-            yield open_table(document, data, table_options(options))
+            yield open_table(document, data, table_options(options, each_row_alone))
     else:
-        yield frame_table(data, options)
+        yield frame_table(data, options, each_row_alone)
 
 
 def parse(text: str, name: str = "<rules>") -> Document:

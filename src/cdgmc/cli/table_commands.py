@@ -67,11 +67,15 @@ def add_read_options(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
     parser.add_argument("--sheet", metavar="NAME", help="the sheet of a workbook")
+    parser.add_argument("--encoding", metavar="NAME", help="of a CSV file, if it is not UTF-8")
 
 
 def read_options(arguments: Namespace) -> ReadOptions:
     return ReadOptions(
-        decimal=arguments.decimal, date_format=arguments.date_format, sheet=arguments.sheet
+        decimal=arguments.decimal,
+        date_format=arguments.date_format,
+        sheet=arguments.sheet,
+        encoding=arguments.encoding,
     )
 
 

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     decimal: str | None = None
     date_format: str | None = None
     sheet: str | None = None
+    encoding: str | None = None  # of a CSV file
     # For a private fit: no data row may decide the header, raise an error, or cause a warning.
     each_row_alone: bool = False
 
@@ -49,6 +50,7 @@ class Table(ABC):
     header: Sequence[str]
     decimal: str = "."
     date_format: str | None = None
+    overlong_rows: int = 0  # with `each_row_alone`: those with a cell past the last named column
 
     @abstractmethod
     def chunks(self) -> Generator[Chunk, None, None]:

@@ -1,9 +1,8 @@
 """CSV and TSV files, plain or gzipped."""
 
 import re
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from cdgmc.errors import DataError
 from cdgmc.runtime.columns.inference import fold
 from cdgmc.runtime.tables import scanning
 from cdgmc.runtime.tables.base import (
-    HEADER_SEARCH_ROWS,
     Changes,
     Chunk,
     Options,
@@ -24,70 +22,89 @@ from cdgmc.runtime.tables.base import (
     names_in,
     warn_of_total_row,
 )
+from cdgmc.runtime.tables.encodings import ENCODING_ADVICE, as_utf8, codec_of, from_utf8
+from cdgmc.runtime.tables.lines import Lines
 
 MAX_ROW_BYTES = 2**26
 _CHUNK_BYTES = 2**22
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}$")
 _SEPARATORS = b",;\t|"
-
-
-class Lines:
-    """Whole lines of the file, cut into cells."""
-
-    def __init__(self, data: bytes, separator: int, is_last: bool) -> None:
-        self.data, self.separator = np.frombuffer(data, np.uint8), separator
-        self.starts, self.first_cells = scanning.scan(self.data, separator, is_last)
-        self.size = int(self.starts[-1])
-
-    def text(self, cells: np.ndarray) -> pa.Array:
-        offsets, text = scanning.extract(self.data, self.starts, cells, self.separator)
-        if text.max(initial=0) > 127:
-            binary = pa.Array.from_buffers(pa.binary(), len(cells), _buffers(offsets, text))
-            return pa.array([cell.decode() for cell in binary.to_pylist()], pa.string())
-        return pa.Array.from_buffers(pa.string(), len(cells), _buffers(offsets, text))
-
-    @cached_property
-    def head(self) -> list[list[str]]:
-        """The first lines, whatever their encoding."""
-        firsts = self.first_cells[: HEADER_SEARCH_ROWS + 1].tolist()
-        cells = np.arange(firsts[-1], dtype=np.int32)
-        offsets, text = scanning.extract(self.data, self.starts, cells, self.separator)
-        joined = text.tobytes()
-        texts = [joined[a:b].decode(errors="replace") for a, b in pairwise(offsets.tolist())]
-        return [texts[first:end] for first, end in pairwise(firsts)]
-
-
-def _buffers(offsets: np.ndarray, text: np.ndarray) -> list[Any]:
-    return [None, pa.py_buffer(offsets), pa.py_buffer(text)]
+_FIRST_FILLED_LINE = re.compile(rb'(?<![^\r\n])[ ",;\t|]*[^\r\n ",;\t|][^\r\n]*')
 
 
 class DelimitedFile(TableFile):
     def __init__(self, path: Path, wanted: Collection[str], options: Options) -> None:
         self.path, self.date_format = path, options.date_format
+        self._codec = codec_of(options.encoding)
+        self._separate_chunks: list[DelimitedChunk] | None = None
+        if options.each_row_alone:
+            self._read_each_row_alone(wanted, options.decimal)
+            return
         with self._open() as stream:
             head = stream.read(_CHUNK_BYTES)
-        if b"\0" in head[:1000]:
-            raise DataError(f"{path} is not UTF-8 text; save it as CSV in UTF-8")
         mark = _BYTE_ORDER_MARK if head.startswith(_BYTE_ORDER_MARK) else b""
-        lines, at = _split_head(head[len(mark) :], wanted, len(head) < _CHUNK_BYTES)
-        self.separator, rows = lines.separator, lines.head
-        if not any(map(any, rows)):
-            raise DataError(f"{path} has no header row")
-        self.header = rows[at]
-        if "\ufffd" in "".join(self.header) and not set(wanted) <= set(self.header):
-            raise DataError(f"the header of {path} is not UTF-8 text; save it as UTF-8")
+        self._refuse_binary(head[:1000])
+        lines, at = _split_head(head[len(mark) :], wanted, len(head) < _CHUNK_BYTES, _SEPARATORS)
+        self._take_header(lines, at)
         self._preamble = head[: len(mark) + lines.starts[lines.first_cells[at + 1]]]
-        self.decimal = options.decimal or self._decimal_mark(rows[at + 1 :], wanted)
+        self.decimal = options.decimal or self._decimal_mark(lines.head[at + 1 :], wanted)
+
+    def _refuse_binary(self, start: bytes) -> None:
+        if b"\0" in start:
+            raise self._not_text(str(self.path))
+
+    def _take_header(self, lines: Lines, at: int) -> None:
+        if not any(map(any, lines.head)):
+            raise DataError(f"{self.path} has no header row")
+        self.separator, self.header = lines.separator, lines.head[at]
+        if "\ufffd" in "".join(self.header):
+            raise self._not_text(f"the header of {self.path}")
+        if (merged := lines.first_merged()) is not None and merged <= at:
+            raise _stray_quote(f"the header of {self.path}, or a title above it,")
+
+    def _not_text(self, what: str) -> DataError:
+        return DataError(f"{what} is not {self._codec.upper()} text; {ENCODING_ADVICE}")
+
+    def _read_each_row_alone(self, wanted: Collection[str], decimal: str | None) -> None:
+        """All at once, as where a row ends must not depend on where a chunk does."""
+        with self._open_bytes() as stream:
+            data = stream.read().decode(self._codec, "replace").encode(errors="replace")
+        data = data.removeprefix(_BYTE_ORDER_MARK)
+        found = _FIRST_FILLED_LINE.search(data)
+        line, self._preamble = (found[0], data[: found.end()]) if found else (b"", b"")
+        self._refuse_binary(line)
+        # The order decides only for a header of one name, whose cells may have a decimal comma.
+        separators = _SEPARATORS if decimal != "," else b";,\t|"
+        if line.count(b'"') % 2 and not all(Lines(line, mark, True).size for mark in separators):
+            raise DataError(f"in a private fit the header of {self.path} must be on one line")
+        self._take_header(*_split_head(line, wanted, True, separators))
+        self.decimal = decimal or ("," if self.separator == ord(";") else ".")
+        body, named = memoryview(data)[len(self._preamble) :], _named_width(self.header)
+        parts = list(_separate_lines(body, self.separator))
+        self._separate_chunks, first_row = [], 0
+        for part in parts:
+            self._separate_chunks.append(DelimitedChunk(part, first_row))
+            first_row += self._separate_chunks[-1].rows
+        # A title shows no separator, so the rows under it may have any.
+        others = set(separators if len(self.header) == 1 else b"") - {ord(self.decimal)}
+        readings = [parts, *(_separate_lines(body, other) for other in others - {self.separator})]
+        self.overlong_rows = max(
+            sum(int((part.filled_widths > named).sum()) for part in reading) for reading in readings
+        )
 
     def chunks(self) -> Generator[Chunk, None, None]:
+        yield from self._stream() if self._separate_chunks is None else self._separate_chunks
+
+    def _stream(self) -> Iterator[Chunk]:
         first_row, rest = 0, b""
         with self._open() as stream:
             stream.read(len(self._preamble))
             while True:
                 data = rest + (more := stream.read(_CHUNK_BYTES))
                 lines = Lines(data, self.separator, len(more) < _CHUNK_BYTES)
-                chunk = DelimitedChunk(lines, self.header, first_row)
+                chunk = DelimitedChunk(lines, first_row)
+                chunk.refuse_malformed(self.header)
                 rest = data[lines.size :]
                 if len(rest) > MAX_ROW_BYTES or (rest and len(more) < _CHUNK_BYTES):
                     raise DataError(
@@ -105,11 +122,17 @@ class DelimitedFile(TableFile):
     @contextmanager
     def sink(self, path: Path) -> Iterator[Any]:
         with pa.output_stream(path, compression=compression_of(path)) as stream:
-            stream.write(self._preamble)
-            yield stream.write
+            write = from_utf8(stream.write, self._codec)
+            write(self._preamble)
+            yield write
 
-    def _open(self) -> closing[Any]:
+    def _open_bytes(self) -> closing[Any]:
         return closing(pa.input_stream(self.path, compression=compression_of(self.path)))
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        with self._open_bytes() as stream, as_utf8(stream, self._codec, self.path) as transcoded:
+            yield transcoded
 
     def _decimal_mark(self, rows: list[list[str]], wanted: Collection[str]) -> str:
         """A comma only on evidence: 1,234 alone could as well be a thousand and more."""
@@ -136,7 +159,9 @@ def compression_of(path: Path) -> str | None:
     return "gzip" if path.suffix.lower() == ".gz" else None
 
 
-def _split_head(head: bytes, wanted: Collection[str], is_last: bool) -> tuple[Lines, int]:
+def _split_head(
+    head: bytes, wanted: Collection[str], is_last: bool, separators: bytes
+) -> tuple[Lines, int]:
     """The head of the file under its separator, and the header's line.
 
     The rules name the columns, so the right separator is the one that brings those names out.
@@ -149,29 +174,55 @@ def _split_head(head: bytes, wanted: Collection[str], is_last: bool) -> tuple[Li
         even = sum(below) / max(len(below), 1)
         return names_in(header, wanted), len(header) > 1 and even > 0.5, even, len(header)
 
-    lines = max((Lines(head, separator, is_last) for separator in _SEPARATORS), key=fit)
+    lines = max((Lines(head, separator, is_last) for separator in separators), key=fit)
     return lines, header_among(lines.head, wanted)
 
 
+def _separate_lines(body: memoryview, separator: int) -> Iterator[Lines]:
+    """Whole rows, a chunk at a time, without those that are over the limit."""
+    data = np.array(body, np.uint8)
+    edges = scanning.separate_rows(data, separator, MAX_ROW_BYTES)
+    too_long = np.flatnonzero(np.diff(edges) > MAX_ROW_BYTES)
+    cuts = edges[np.searchsorted(edges, np.arange(0, len(data), _CHUNK_BYTES))]
+    cuts = np.unique(np.r_[cuts, edges[too_long], edges[too_long + 1], len(data)])
+    for start, end in pairwise(cuts.tolist()):
+        if start not in edges[too_long]:
+            yield Lines(data[start:end].tobytes(), separator, True)
+
+
+def _named_width(header: Sequence[str]) -> int:
+    return max((at + 1 for at, name in enumerate(header) if name), default=0)
+
+
+def _stray_quote(where: str) -> DataError:
+    return DataError(
+        f"{where} has a cell that starts with a quote, which would swallow the rows below it; "
+        "put that cell in quotes, and double the quotes inside it"
+    )
+
+
 class DelimitedChunk(Chunk):
-    def __init__(self, lines: Lines, header: Collection[str], first_row: int) -> None:
+    def __init__(self, lines: Lines, first_row: int) -> None:
         self._lines, self.first_row = lines, first_row
-        separator = lines.separator
-        filled = scanning.filled_widths(lines.data, lines.starts, lines.first_cells, separator)
-        is_data = filled > 0
-        self._first_cells = lines.first_cells[:-1][is_data]
-        self._widths = np.diff(lines.first_cells)[is_data]
+        self._is_data = lines.filled_widths > 0
+        self._first_cells = lines.first_cells[:-1][self._is_data]
+        self._widths = np.diff(lines.first_cells)[self._is_data]
         self.rows = len(self._first_cells)
-        named = max((at + 1 for at, name in enumerate(header) if name), default=0)
-        if (ragged := (self._widths < named) | (filled[is_data] > len(header))).any():
+
+    def refuse_malformed(self, header: Sequence[str]) -> None:
+        lines = self._lines
+        if (merged := lines.first_merged()) is not None:
+            raise _stray_quote(f"row {self.first_row + self._is_data[:merged].sum() + 1}")
+        is_long = lines.filled_widths[self._is_data] > len(header)
+        if (ragged := (self._widths < _named_width(header)) | is_long).any():
             row = int(ragged.argmax())
             raise DataError(
-                f"row {first_row + row + 1} has {self._widths[row]} cells, but the header has "
-                f"{len(header)}; a cell that holds {chr(separator)!r} needs quotes"
+                f"row {self.first_row + row + 1} has {self._widths[row]} cells, but the header has "
+                f"{len(header)}; a cell that holds {chr(lines.separator)!r} needs quotes"
             )
 
     def column(self, position: int) -> pa.Array:
-        return self._lines.text(self._first_cells + np.minimum(position, self._widths - 1))
+        return self._lines.text(np.where(position < self._widths, self._first_cells + position, -1))
 
     def last_rows_first_cell(self) -> str:
         start, end = self._lines.starts[self._first_cells[-1] :][:2]

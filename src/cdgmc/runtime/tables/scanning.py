@@ -13,13 +13,17 @@ _NEWLINE, _RETURN, _SPACE, _QUOTE = b'\n\r "'
 
 
 @compiled
-def scan(data: np.ndarray, separator: int, is_last: bool) -> tuple[np.ndarray, np.ndarray]:
+def scan(
+    data: np.ndarray, separator: int, is_last: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where the cells start, and the number of each complete line's first cell.
 
     Both end with one more entry. Cell i is data[starts[i]:starts[i + 1]] with its terminator.
+    The third result has, for each quoted text with a line break, its line and where it ends.
     """
     starts, lines = np.empty(len(data) + 2, np.int32), np.empty(len(data) + 2, np.int32)
-    starts[0] = lines[0] = cells = count = at = 0
+    spanning = np.empty((len(data) // 3 + 2, 2), np.int32)
+    starts[0] = lines[0] = cells = count = spans = at = 0
     while at < len(data):
         byte = data[np.uintp(at)]
         at += 1
@@ -33,7 +37,10 @@ def scan(data: np.ndarray, separator: int, is_last: bool) -> tuple[np.ndarray, n
             while before >= starts[cells] and data[before] == _SPACE:
                 before -= 1
             if before < starts[cells]:
-                at = _after_closing(data, at)
+                at, has_break = _after_closing(data, at)
+                if has_break:
+                    spanning[spans, 0], spanning[spans, 1] = count, at
+                    spans += 1
         elif byte in (_NEWLINE, _RETURN):
             if byte == _RETURN and at == len(data) and not is_last:
                 break
@@ -43,19 +50,100 @@ def scan(data: np.ndarray, separator: int, is_last: bool) -> tuple[np.ndarray, n
     if is_last and at == len(data) and starts[lines[count]] < at:
         cells, count = cells + 1, count + 1
         starts[cells], lines[count] = at, cells
-    return starts[: lines[count] + 1].copy(), lines[: count + 1].copy()
+    return starts[: lines[count] + 1].copy(), lines[: count + 1].copy(), spanning[:spans].copy()
 
 
 @njit(inline="always")
-def _after_closing(data: np.ndarray, at: int) -> int:
-    """Past the end of the data if the quote is not closed."""
+def _after_closing(data: np.ndarray, at: int) -> tuple[int, bool]:
+    """Past the end of the data if the quote is not closed. Also whether a line ends on the way."""
+    has_break = False
     while at < len(data):
-        if data[at] == _QUOTE:
-            if at + 1 == len(data) or data[at + 1] != _QUOTE:
+        byte = data[np.uintp(at)]
+        if byte == _QUOTE:
+            if at + 1 == len(data) or data[np.uintp(at + 1)] != _QUOTE:
                 break
             at += 1
+        has_break |= (byte == _NEWLINE) | (byte == _RETURN)
         at += 1
-    return at + 1
+    return at + 1, has_break
+
+
+@njit(inline="always")
+def _after_spaces(data: np.ndarray, at: int) -> int:
+    while at < len(data) and data[at] == _SPACE:
+        at += 1
+    return at
+
+
+@njit(inline="always")
+def _ends_cell(data: np.ndarray, at: int, separator: int) -> bool:
+    return at == len(data) or (at < len(data) and data[at] in (separator, _NEWLINE, _RETURN))
+
+
+@compiled
+def judge_quotes(
+    data: np.ndarray, closings: np.ndarray, starts: np.ndarray, ends: np.ndarray, separator: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For quoted texts with a line break, and the extents of their rows: whether the closing quote
+    lies inside a cell, and whether the row's lines all have the same number of separators."""
+    is_stray, is_even = np.zeros(len(closings), np.bool_), np.zeros(len(closings), np.bool_)
+    for number in range(len(closings)):
+        is_stray[number] = not _ends_cell(data, _after_spaces(data, closings[number]), separator)
+        at, end, first = np.int64(starts[number]), ends[number], -1
+        while at < end:
+            line_start, count = at, 0
+            while at < end:
+                byte = data[np.uintp(at)]
+                if byte <= _RETURN and byte in (_NEWLINE, _RETURN):
+                    break
+                count += byte == separator
+                at += 1
+            if at > line_start:
+                first = count if first < 0 else first
+                is_even[number] = count == first and count > 0
+                if not is_even[number]:
+                    break
+            at += 1
+    return is_stray, is_even
+
+
+@compiled
+def separate_rows(data: np.ndarray, separator: int, longest: int) -> np.ndarray:
+    """Where the rows start, and the end. Only a well-formed record may span lines.
+
+    In any other line of up to `longest` bytes that leaves a quote open, the quotes are
+    overwritten with spaces, so that `scan` finds the same rows.
+    """
+    edges, start = [0], 0
+    while start < len(data):
+        end = _end_of_record(data, start, separator)
+        if end < 0:
+            end = start
+            while end < len(data) and data[end] not in (_NEWLINE, _RETURN):
+                end += 1
+            line = data[start:end]
+            if len(line) <= longest and len(scan(line, separator, True)[1]) == 1:
+                line[line == _QUOTE] = _SPACE
+        start = min(end + 1, len(data))
+        edges.append(start)
+    return np.array(edges)
+
+
+@njit(inline="always")
+def _end_of_record(data: np.ndarray, at: int, separator: int) -> int:
+    """Before its line break; -1 unless quotes stand only around whole cells, or doubled in them."""
+    while True:
+        at = _after_spaces(data, at)
+        if at < len(data) and data[at] == _QUOTE:
+            at = _after_spaces(data, _after_closing(data, at + 1)[0])
+        else:
+            while at < len(data) and data[at] not in (separator, _QUOTE, _NEWLINE, _RETURN):
+                at += 1
+        if not _ends_cell(data, at, separator):
+            return -1
+        if at == len(data) or data[at] != separator:
+            return at
+        at += 1
 
 
 @njit(inline="always")
@@ -92,16 +180,16 @@ def filled_widths(
 def extract(
     data: np.ndarray, starts: np.ndarray, cells: np.ndarray, separator: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and bytes of an Arrow string array that holds these cells."""
+    """The offsets and bytes of an Arrow string array that holds these cells; -1 is empty."""
     offsets, text = np.empty(len(cells) + 1, np.int32), np.empty(len(data), np.uint8)
     offsets[0] = length = 0
     for number in range(len(cells)):
         cell = cells[number]
-        at, end, quoted = _content(data, starts[cell], starts[cell + 1], separator)
+        at, end, quoted = _content(data, starts[max(cell, 0)], starts[cell + 1], separator)
         while at < end:
             text[np.uintp(length)] = byte = data[np.uintp(at)]
             length += 1
-            at += 2 if quoted and byte == _QUOTE else 1
+            at += 2 if quoted and byte == _QUOTE and data[np.uintp(at + 1)] == _QUOTE else 1
         offsets[number + 1] = length
     return offsets, text[:length].copy()
 
