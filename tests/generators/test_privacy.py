@@ -1,4 +1,6 @@
 import json
+import math
+import random
 from decimal import Decimal
 
 import dp_accounting
@@ -7,12 +9,13 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import safetensors
+import scipy.stats
 import torch
 
 import cdgmc
 from cdgmc.cli.main import main
-from cdgmc.generators import CTGAN, DPCTGAN, Autoregressive
-from cdgmc.generators.private import counting
+from cdgmc.generators import CTGAN, DPCTGAN, Autoregressive, dpctgan
+from cdgmc.generators.private import budget, counting, secret
 from cdgmc.generators.private.descent import PrivateDescent
 from tests.generators.tables import RULES, accounts
 
@@ -85,7 +88,7 @@ def test_epsilon_matches_an_independent_account_of_what_ran(model, settings, mon
         monkeypatch.setattr(owner, name, lambda *a: events.append(event(*a)) or original(*a))
 
     def training(descent, _):
-        gaussian = dp_accounting.GaussianDpEvent(descent._optimizer.noise_multiplier)
+        gaussian = dp_accounting.GaussianDpEvent(descent._budget.noise)
         return dp_accounting.PoissonSampledDpEvent(descent._budget.rate, gaussian)
 
     record(counting.Counter, "cells", lambda own, *_: dp_accounting.GaussianDpEvent(own.deviation))
@@ -112,8 +115,8 @@ def test_one_persons_values_and_the_seed_are_nowhere(model, source, tmp_path):
     fitted.save(tmp_path / "model.cdgm")
     with safetensors.safe_open(tmp_path / "model.cdgm", "pt") as file:
         content = json.loads(file.metadata()["cdgmc"])["content"]
-    for secret in ("astronaut", "987654321", "twenty", "55512345"):
-        assert secret not in content
+    for value in ("astronaut", "987654321", "twenty", "55512345"):
+        assert value not in content
     assert all(set(losses) <= {"generator"} for losses in json.loads(content)["history"])
     loaded = cdgmc.load(tmp_path / "model.cdgm")
     fake = loaded.sample(5000)
@@ -158,9 +161,129 @@ def test_it_learns_with_no_declarations_from_a_file(tmp_path, monkeypatch, capsy
     assert fake["paid"].dtype == bool
 
 
-def test_a_seed_does_not_replay_the_noise():
-    first, second = (quick(Autoregressive, random_state=0).fit(people()) for _ in range(2))
-    assert not first.sample(20, random_state=0).equals(second.sample(20, random_state=0))
+@both
+def test_a_seed_does_not_replay_the_noise(model, monkeypatch):
+    """Nothing but DP-SGD's own draws is left to tell two fits apart."""
+    batches, noises, conditions, make_generator = [], [], [], np.random.default_rng
+    batch, descend = PrivateDescent.batch, PrivateDescent.descend
+
+    def numbered_batch(self):
+        real, numbers = self._real, torch.arange(len(self._real.hot))
+        self._real = real._replace(hot=numbers)
+        batches.append(batch(self).hot.tolist())
+        self._real = real
+        return real.take(slice(100))
+
+    def only_noise(self, parts):
+        self._optimizer.step = lambda: noises.append(
+            self._parameters[0].grad.flatten()[:4].tolist()
+        )
+        descend(self, [])
+
+    def record_conditions(self, real):
+        conditions.append(with_condition(self, torch.ones_like(real)).flatten().tolist())
+        return with_condition(self, real)
+
+    monkeypatch.setattr(budget, "noisy_totals", lambda exact, _: exact)
+    monkeypatch.setattr(counting.Counter, "_noisy", lambda _, exact: exact.astype(float))
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=0: make_generator(seed))
+    monkeypatch.setattr(PrivateDescent, "batch", numbered_batch)
+    monkeypatch.setattr(PrivateDescent, "descend", only_noise)
+    with_condition = dpctgan._Network._with_condition
+    monkeypatch.setattr(dpctgan._Network, "_with_condition", record_conditions)
+    for _ in range(2):
+        for seed in (random.seed, np.random.seed, torch.manual_seed):
+            seed(0)
+        quick(model, random_state=0, batch_size=100).fit(people(2000)[["job"]])
+    assert len(batches) == len(noises) == 40
+    for draws in (batches, noises, conditions):
+        assert len(set(map(tuple, draws))) == len(draws)
+
+
+@pytest.fixture
+def seeded_bytes(monkeypatch):
+    monkeypatch.setattr(secret, "RAND_bytes", np.random.default_rng(0).bytes)
+
+
+def test_the_noise_is_gaussian_and_its_parts_independent(seeded_bytes):
+    noise = secret.gaussian(200_001)
+    assert (noise.dtype, len(noise)) == (torch.float32, 200_001)
+    assert scipy.stats.kstest(noise, "norm").pvalue > 0.01
+    halves = torch.stack([noise[:100_000], noise[100_001:]])
+    assert torch.corrcoef(torch.cat([halves, halves**2])).triu(1).abs().max() < 0.015
+
+
+@pytest.mark.parametrize("byte", [b"\0", b"\xff"])
+def test_the_most_extreme_bytes_give_usable_draws(byte, monkeypatch):
+    monkeypatch.setattr(secret, "RAND_bytes", lambda count: byte * count)
+    assert secret.gaussian(3).isfinite().all()
+    assert 0 <= secret.positions(1, 20_000)[0] < 20_000
+    assert (np.diff(secret.tossed(1000, 0.1)) > 0).all()
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.5])
+def test_each_row_is_in_a_batch_by_its_own_toss(rate, seeded_bytes):
+    picked = np.zeros((4000, 200), bool)
+    for row in picked:
+        row[secret.tossed(len(row), rate)] = True
+    spread = math.sqrt(rate * (1 - rate))
+    assert np.abs(picked.mean(0) - rate).max() < 4 * spread / math.sqrt(4000)
+    assert picked.sum(1).std() == pytest.approx(spread * math.sqrt(200), rel=0.05)
+
+
+@both
+def test_a_row_whose_gradient_is_not_finite_adds_nothing(model, monkeypatch):
+    sums, clipped_sum = [], PrivateDescent.clipped_sum
+
+    def compared(self, parts):
+        """On one network and the same other rows, with an input of row 3 spoiled or left out."""
+        (losses_of,) = parts
+        others = torch.arange(len(losses_of())) != 3
+        sums.append(clipped_sum(self, [lambda: losses_of() * others]))
+        for poison in (math.nan, math.inf):
+
+            def spoil(_, inputs, poison=poison):
+                return *inputs[:-1], inputs[-1].index_fill(self._row_axis, torch.tensor(3), poison)
+
+            with self._layers[0].register_forward_pre_hook(spoil, prepend=True):
+                sums.append(clipped_sum(self, [losses_of]))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(PrivateDescent, "clipped_sum", compared)
+    with pytest.raises(KeyboardInterrupt):
+        quick(model, epsilon=30, hidden=(8, 8), batch_size=100).fit(people(1000))
+    assert any(total.any() for total in sums[0])
+    torch.testing.assert_close(sums[1:], [sums[0]] * 2)
+
+
+@pytest.mark.parametrize("deviation", [0.05, 0.6, 1, 2.5, 40, 3000])
+@pytest.mark.parametrize("delta", [0.025, 5e-7, 1e-30])
+def test_the_label_threshold_is_the_least_whose_exact_tail_is_within_delta(deviation, delta):
+    reach = math.ceil(30 * deviation) + 3
+    weights = {k: math.exp(-(k**2) / (2 * deviation**2)) for k in range(-reach, reach + 1)}
+
+    def released(threshold):
+        passing = (weight for noise, weight in weights.items() if 1 + noise >= threshold)
+        return math.fsum(passing) / math.fsum(weights.values())
+
+    threshold = counting.Counter(0.5 / deviation**2).threshold(delta)
+    assert released(threshold) <= delta < released(threshold - 1)
+
+
+def test_labels_of_one_row_are_released_no_more_often_than_delta():
+    counts = dict.fromkeys(map(str, range(20_000)), 1) | {"common": 50}
+    released = counting.Counter(0.5).frequent(counts, 0.025)
+    assert released.pop("common") > 40
+    # The tail is 0.46%, and 5.9% one count lower. Both limits are over 7 deviations away.
+    assert 0.001 < len(released) / 20_000 <= 0.025
+
+
+def test_labels_in_another_encoding_are_pointed_out(tmp_path):
+    real, model = people().replace("clerk", "Bäcker"), quick(Autoregressive, batch_size=150)
+    real.to_csv(path := tmp_path / "in.csv", index=False, encoding="cp1252")
+    with pytest.warns(cdgmc.CdgmcWarning, match="--encoding"):
+        model.fit(path)
+    assert "Bäcker" in set(model.fit(path, encoding="cp1252").sample(200)["job"])
 
 
 @pytest.mark.parametrize(
@@ -174,6 +297,7 @@ def test_a_seed_does_not_replay_the_noise():
         (DPCTGAN(invalid_rows="error"), {}, "cannot tell"),
         (DPCTGAN(delta=0.01), {}, "under 1 / rows"),
         (DPCTGAN(), {"checkpoint": "state"}, "no checkpoints"),
+        (DPCTGAN(), {"date_format": "%Q"}, "date format"),
         (Autoregressive(delta=1e-6), {}, "need epsilon"),
     ],
 )
@@ -197,6 +321,11 @@ def test_one_row_does_not_decide_the_decimal_mark(tmp_path):
     header, *lines = people().to_csv(index=False, sep=";", decimal=",").splitlines()
     (tmp_path / "data.csv").write_text("\n".join([header, "30;1.5;clerk", *lines]))
     assert quick(Autoregressive).fit(tmp_path / "data.csv").sample(200)["income"].median() > 4e4
+
+
+@pytest.mark.xfail(reason="the predictor's trend takes no part in the loss of such a table")
+def test_a_table_of_only_labels_can_be_learned():
+    assert len(set(quick(Autoregressive).fit(people()[["job"]]).sample(200)["job"])) == 3
 
 
 def test_a_small_table_gets_a_warning():

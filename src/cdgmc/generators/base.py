@@ -213,16 +213,13 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         self, data: object, document: Document, options: ReadOptions
     ) -> tuple[list[Field], Values, "PrivateFit | None"]:
         """In a private fit the values are made up, and only the third result has the real ones."""
-        types, mark = self.column_types or {}, options.get("decimal")
-        # A guess at the decimal mark could turn on a single row.
-        unguessed = ReadOptions(decimal=mark or ("." if self.is_private else None))
-        with open_data(data, document, options | unguessed) as source:
+        types = self.column_types or {}
+        with open_data(data, document, options, each_row_alone=self.is_private) as source:
             self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
             if not self.is_private:
                 return *read_table(source, document, types), None
             with needs_extra("private"):
                 from cdgmc.generators.private.fitting import PrivateFit
-            source.decimal = mark or ("," if self.separator_ == ";" else ".")
             private = PrivateFit(source, document, types, self.epsilon, self.delta)
         return private.fields, private.made_up, private
 

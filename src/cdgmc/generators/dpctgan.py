@@ -10,6 +10,7 @@ from cdgmc.generators.base import Generator
 from cdgmc.generators.ctgan import ConditionalNetwork
 from cdgmc.generators.encoder import Encoder
 from cdgmc.generators.network import Network, Session, descend, perceptron
+from cdgmc.generators.private import secret
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -54,9 +55,7 @@ class _Network(ConditionalNetwork):
         with torch.no_grad():
             outputs, _, vector = self._forward(count, shares, random)
             fake = torch.cat([session.fake(outputs), vector], 1)
-        real = self._with_condition(
-            session.encoder.dense(session.private.batch()), session.private.secret
-        )
+        real = self._with_condition(session.encoder.dense(session.private.batch()))
         signs = torch.cat([-real.new_ones(len(real)), fake.new_ones(count)])
         session.private.descend(
             [lambda: softplus(signs * self.critic(torch.cat([real, fake]))[:, 0])]
@@ -70,10 +69,11 @@ class _Network(ConditionalNetwork):
         loss = loss + self._disobedience(session.encoder, outputs, asked)
         return {"generator": self._critic_steps * descend(session.optimizers[0], loss)}
 
-    def _with_condition(self, real: Tensor, random: torch.Generator) -> Tensor:
+    def _with_condition(self, real: Tensor) -> Tensor:
         """Each row with one of the conditions that it meets, picked at random."""
         if not self._groups:
             return real
         met = real[:, self._scalars + self._positions]
-        draws = met * (1 + torch.rand(met.shape, generator=random, device=met.device))
+        chances = torch.from_numpy(secret.uniform(*met.shape)).float()
+        draws = met * (1 + chances.to(met.device))
         return torch.cat([real, torch.zeros_like(met).scatter_(1, draws.argmax(1, True), 1.0)], 1)

@@ -12,10 +12,11 @@ from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.exact import RowSolver, check_capacity
 from cdgmc.compiler.portable.lowering import lower
-from cdgmc.compiler.portable.plan import Exact, Plan, Step, magnitude
+from cdgmc.compiler.portable.plan import Exact, Group, Plan, Step, magnitude
 from cdgmc.errors import DataError, RowError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.parser import quote
+from cdgmc.grammar.source import RuleError
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.columns.base import Column
 from cdgmc.runtime.columns.labels import Labels
@@ -37,7 +38,12 @@ class Repairs(NamedTuple):
 
 
 class Repairer:
-    def __init__(self, document: Document, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, document: Document, columns: Sequence[Column], each_row_alone: bool = False
+    ) -> None:
+        """With `each_row_alone`, a row is repaired or rejected whatever the other rows hold."""
+        self._each_row_alone = each_row_alone
+        self._too_large: set[tuple[int, frozenset[str]]] = set()
         self._columns = {column.reading.name: column for column in columns}
         self._formats = {name: column.format for name, column in self._columns.items()}
         types = {name: column.type for name, column in self._columns.items()}
@@ -66,7 +72,8 @@ class Repairer:
         if stuck.any() or undecided.any():
             with self._slow_path:
                 stuck &= ~undecided
-                self._retry_with_patterns(block, stuck, undecided, found)
+                if not self._each_row_alone:  # it pools the plans of all rows' patterns
+                    self._retry_with_patterns(block, stuck, undecided, found)
                 rejected = self._solve_exactly(block, stuck | undecided, found, set_aside)
         for name, rows in respelled.items():
             for moved, _ in found[name]:
@@ -162,7 +169,7 @@ class Repairer:
         missing = frozenset(name for name in names if np.isnan(block.floats[name][row]))
         given: dict[str, Exact] = {n: block.exact(n, row) for n in names if n not in missing}
         label = f"row {block.first_row + row + 1}"
-        for group in self._patterns.groups(number, missing):
+        for group in self._groups(number, missing, label):
             values = RowSolver(self._plan, group, self._formats, given).solve(label).values
             for name in (s.column for s in group.steps if values[s.column] != given[s.column]):
                 own, value = self._formats[name], values[name]
@@ -171,6 +178,16 @@ class Repairer:
                 elif own.scale and magnitude(value) >= 2**63:
                     raise RowError(f"{label} cannot be corrected: column {name!r} would pass 2^63")
                 yield name, int(value) if own.scale else own.stored(value)
+
+    def _groups(self, number: int, missing: frozenset[str], label: str) -> list[Group]:
+        if (number, missing) not in self._too_large:
+            try:
+                return self._patterns.groups(number, missing)
+            except RuleError:
+                if not self._each_row_alone:
+                    raise
+                self._too_large.add((number, missing))
+        raise RowError(f"{label} cannot be corrected: its missing cells need too large a plan")
 
     def _finish(self, block: Block, found: Found, rejected: np.ndarray) -> Repairs:
         cells, changes = {}, {}

@@ -11,25 +11,35 @@ from opacus.accountants.analysis.rdp import compute_rdp, get_privacy_spent
 from scipy.optimize import brentq
 
 from cdgmc.errors import CdgmcError
-from cdgmc.generators.private.counting import noisy_total
+from cdgmc.generators.private.counting import noisy_totals
 
 DEFAULT_EPSILON = 3.0
 _ORDERS = np.array([*RDPAccountant.DEFAULT_ALPHAS, 80, 100, 128, 192, 256, 512, 1024])
 _COUNTING_SHARE = 0.03  # of epsilon
+_CERTAIN_SCALES = 10  # Laplace noise passes this many of its scales once in 44,000 times
 _COLUMN_SHARES = 0.1, 0.6  # the least and the most, of the Rényi divergence
 _ROWS_A_DEVIATION = 300  # the columns get enough to make their noise this small, if they can
 
 
 class Budget:
-    """The row count is added to the rest, as it decides the plan. The rest composes by Rényi DP.
+    """Counting rows is added to the rest, as it decides the plan. The rest composes by Rényi DP.
 
     Half of delta pays for the thresholds on labels, and half for turning Rényi DP into epsilon.
     """
 
-    def __init__(self, epsilon: float | None, delta: float | None, rows: int, columns: int) -> None:
+    def __init__(
+        self,
+        epsilon: float | None,
+        delta: float | None,
+        rows: int,
+        overlong_rows: int,
+        columns: int,
+    ) -> None:
         self._epsilon = epsilon or DEFAULT_EPSILON
         self._counting = _COUNTING_SHARE * self._epsilon
-        self.rows = max(noisy_total(rows, self._counting), 2)
+        fitting, overlong = noisy_totals([rows - overlong_rows, overlong_rows], self._counting)
+        self.rows = max(fitting + overlong, 2)
+        self.most_rows_are_overlong = overlong > max(fitting, _CERTAIN_SCALES / self._counting)
         self.delta = delta or min(1e-5, 10.0 ** -math.ceil(math.log10(20 * self.rows)))
         if self.delta * self.rows >= 1:
             raise CdgmcError("delta must be under 1 / rows, or whole rows could be given away")

@@ -1,14 +1,15 @@
 """Read each cell on its own. Nothing here fails, or lets one row change how another is read."""
 
-from datetime import datetime
+import re
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.types import SECONDS_A_DAY
+from cdgmc.errors import CdgmcError
 from cdgmc.grammar.document import MAX_PLACES
 from cdgmc.runtime.columns.base import MOST_PLACES, is_text, mask, without_gaps
 from cdgmc.runtime.columns.numbers import TRUTH_WORDS, off_grid
@@ -19,6 +20,7 @@ TIME_FORMS = ("date", "datetime", "zoned")
 FORMS = (*NUMBER_FORMS, *TIME_FORMS, "boolean", "category", "spelled date")
 
 _A_MADE_UP_TIME = datetime(2000, 1, 2, 3, 4, 5)
+_EPOCH, _SECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1)
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?(Z|[-+]\d\d:?(\d\d)?)?)?$"
 
@@ -89,14 +91,24 @@ class RawColumn(NamedTuple):
             if not self.date_format:
                 text = pc.replace_substring_regex(text, r"(:\d\d)\.\d+", r"\1")
                 text = pc.if_else(_matches(text, _ISO), text, None)
-            form = self.date_format or "ISO8601"
-            moments = pa.array(
-                pd.to_datetime(text.to_pandas(), format=form, errors="coerce", utc=True)
-            )
-        elif not (pa.types.is_date(moments.type) or pa.types.is_timestamp(moments.type)):
+            elif "%f" in self.date_format:  # which takes at most six digits
+                text = pc.replace_substring_regex(text, r"(\d[.,]\d{6})\d+", r"\1")
+            # Not pandas: there one cell's offset or precision changes how the others are read.
+            spellings = text.dictionary_encode()
+            seconds = pa.array(map(self._second, spellings.dictionary.to_pylist()), pa.float64())
+            return np.array(seconds.take(spellings.indices).to_numpy(zero_copy_only=False))
+        if not (pa.types.is_date(moments.type) or pa.types.is_timestamp(moments.type)):
             return np.full(len(moments), np.nan)
         whole = moments.cast(pa.timestamp("s", getattr(moments.type, "tz", None)), safe=False)
         return np.array(whole.cast(pa.int64()).to_numpy(zero_copy_only=False), float)
+
+    def _second(self, text: str) -> int | None:
+        form = self.date_format
+        try:
+            moment = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+        except ValueError:
+            return None
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _SECOND
 
     def labels(self) -> pa.Array:
         gaps = pc.is_null(self.array, nan_is_null=True)
@@ -105,7 +117,7 @@ class RawColumn(NamedTuple):
     def example(self, form: str, number: int) -> pa.Array:
         """A made-up cell of this form, stored as the column's cells are."""
         stored = self.array.type
-        if form not in TIME_FORMS:
+        if form not in TIME_FORMS and not pa.types.is_temporal(stored):
             return pa.array(["True" if form == "boolean" else str(number)]).cast(stored)
         moment = _A_MADE_UP_TIME if form != "date" else datetime(2000, 1, 2)
         if not is_text(self.array):
@@ -117,6 +129,14 @@ class RawColumn(NamedTuple):
 
     def _text(self) -> pa.Array:
         return without_gaps(self.array, MISSING_TIMES)
+
+
+def refuse_invalid_format(date_format: str) -> None:
+    """Beforehand, as a cell that a format cannot read passes in silence."""
+    try:
+        datetime.strptime(_A_MADE_UP_TIME.replace(tzinfo=UTC).strftime(date_format), date_format)
+    except (ValueError, re.error):
+        raise CdgmcError(f"the date format {date_format!r} is not valid") from None
 
 
 def _matches(text: pa.Array, pattern: str) -> np.ndarray:

@@ -1,20 +1,22 @@
 """Noisy counts from OpenDP, whose exact samplers take no seed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import opendp.prelude
-from scipy.special import ndtri
 
 dp: Any = opendp.prelude
 dp.enable_features("contrib")
 
+_DEVIATIONS_IN_A_FLOAT = 40  # further out, a Gaussian's density underflows
 
-def noisy_total(count: int, epsilon: float) -> int:
-    space = dp.atom_domain(T="i64"), dp.absolute_distance(T="i64")
-    return int(dp.m.make_laplace(*space, 1 / epsilon)(count))
+
+def noisy_totals(counts: Sequence[int], epsilon: float) -> list[int]:
+    """Costs `epsilon`, if a row adds 1 to at most one of the counts."""
+    space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64")
+    return list(map(int, dp.m.make_laplace(*space, 1 / epsilon)(list(counts))))
 
 
 class Counter:
@@ -25,20 +27,24 @@ class Counter:
 
     def cells(self, cells: np.ndarray, count: int) -> np.ndarray:
         """How many rows are in each cell from 0 to `count`. Other numbers are not counted."""
-        exact = np.bincount(cells[(cells >= 0) & (cells < count)], minlength=count)
-        space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T="i64")
-        return np.array(dp.m.make_gaussian(*space, self.deviation)(exact.tolist()), float)
+        return self._noisy(np.bincount(cells[(cells >= 0) & (cells < count)], minlength=count))
 
     def frequent(self, counts: Mapping[str, int], delta: float) -> dict[str, float]:
-        """The keys whose noisy counts pass a threshold that a single row passes with `delta`."""
-        domain = dp.map_domain(dp.atom_domain(T=str), dp.atom_domain(T="i64"))
-        metric = dp.l02inf_distance(dp.absolute_distance(T="i64"))
-        threshold = math.ceil(1 - ndtri(delta) * self.deviation)
-        while True:
-            mechanism = dp.m.make_gaussian_threshold(domain, metric, self.deviation, threshold)
-            if mechanism.map((1, 1, 1))[1] <= delta:
-                break
-            threshold += 1
-        keys = list(counts)  # numbered, as OpenDP takes only text without NUL
-        found = mechanism({str(at): counts[key] for at, key in enumerate(keys)}) if keys else {}
-        return dict(sorted((keys[int(at)], float(count)) for at, count in found.items()))
+        """The keys whose noisy counts reach `threshold`."""
+        keys, threshold = sorted(counts), self.threshold(delta)
+        noisy = self._noisy(np.array([counts[key] for key in keys], np.int64)).tolist()
+        return {key: count for key, count in zip(keys, noisy, strict=True) if count >= threshold}
+
+    def threshold(self, delta: float) -> int:
+        """The least noisy count that a single row reaches with a chance of at most `delta`.
+
+        OpenDP 0.16's own threshold releases one count more than it charges for.
+        """
+        noise = np.arange(math.ceil(_DEVIATIONS_IN_A_FLOAT * self.deviation) + 2)
+        tails = np.exp(-((noise / self.deviation) ** 2) / 2)[::-1].cumsum()[::-1]
+        chances = tails / (tails[0] + tails[1])  # that the discrete Gaussian is at least `noise`
+        return 1 + int(np.argmax(chances <= delta))
+
+    def _noisy(self, exact: np.ndarray) -> np.ndarray:
+        space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l2_distance(T="i64")
+        return np.array(dp.m.make_gaussian(*space, self.deviation)(exact.tolist()), float)

@@ -19,6 +19,7 @@ from cdgmc.compiler.system import System
 from cdgmc.compiler.types import labels_in_rules
 from cdgmc.compiler.wording import spell_number
 from cdgmc.errors import CdgmcWarning, DataError
+from cdgmc.generators.private import secret
 from cdgmc.generators.private.budget import Budget
 from cdgmc.generators.private.cells import FORMS, NUMBER_FORMS, TIME_FORMS, RawColumn
 from cdgmc.generators.private.counting import Counter
@@ -27,8 +28,9 @@ from cdgmc.grammar.document import Document
 from cdgmc.runtime.columns.base import is_text
 from cdgmc.runtime.columns.inference import locate
 from cdgmc.runtime.fields import MISSING, PRESENT, Field
-from cdgmc.runtime.schema import Values, read_table, whole_columns, wishes_by_position, with_dtype
+from cdgmc.runtime.schema import Values, read_table, wishes_by_position, with_dtype
 from cdgmc.runtime.tables.base import Options, Table
+from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
 from cdgmc.runtime.tables.frame import FrameTable
 
 _MADE_UP_ROWS = 20_000
@@ -52,12 +54,13 @@ class _Learned(NamedTuple):
 
 
 def describe(
-    table: Table, document: Document, column_types: Mapping[str, str], budget: Budget
+    table: Table,
+    columns: Sequence[RawColumn],
+    document: Document,
+    column_types: Mapping[str, str],
+    budget: Budget,
 ) -> Described:
     ruled = {at: name for name, at in locate(document, table.header).items()}
-    columns = [RawColumn(a, table.decimal, table.date_format) for a in whole_columns(table)]
-    for name, column in zip(table.header, columns, strict=True):
-        _refuse_unreadable(name, column.array.type)
     names = [ruled.get(at, name) for at, name in enumerate(table.header)]
     wishes = wishes_by_position(column_types, table.header, ruled, document)
     forms = _forms(columns, names, wishes, document, budget)
@@ -79,7 +82,7 @@ def describe(
             f"the table is small for this budget: what under {min(lost, 1):.0%} of rows have "
             "may be lost; declare types and bounds, drop columns, or raise epsilon"
         )
-        warnings.warn(message, CdgmcWarning, stacklevel=5)
+        warnings.warn(message, CdgmcWarning, stacklevel=6)
 
     counter, delta = (
         Counter(rho * _QUERIES_A_LABEL_COLUMN),
@@ -88,6 +91,9 @@ def describe(
     labels = {
         at: _count_labels(columns[at], names[at], document, counter, delta) for at in labelled
     }
+    for at in (at for at in labelled if "\ufffd" in "".join(labels[at])):
+        message = f"common labels in column {names[at]!r} are not valid text; if the table is CSV, "
+        warnings.warn(message + ENCODING_ADVICE, CdgmcWarning, stacklevel=6)
     for at in (at for at in labelled if not labels[at].keys() - {""}):
         if at in ruled:
             raise _too_few_rows("labels", names[at], "declare them with `category`")
@@ -104,25 +110,10 @@ def describe(
         else:
             learned = _learn_numbers(field, column, bounds[at], budget.rows, rho)
         made_up.append(_draw(field, learned, random))
-        real.append(_within(learned, *made_up[-1], random))
+        real.append(_within(field, learned, *made_up[-1]))
     return Described(
         fields, *(Values(*map(np.stack, zip(*t, strict=True))) for t in (made_up, real))
     )
-
-
-def _refuse_unreadable(name: str, stored: pa.DataType) -> None:
-    kinds = (
-        "integer",
-        "floating",
-        "decimal",
-        "boolean",
-        "date",
-        "timestamp",
-        "string",
-        "large_string",
-    )
-    if not any(getattr(pa.types, f"is_{kind}")(stored) for kind in kinds):
-        raise DataError(f"column {name!r} is stored as {stored}, which a model cannot learn")
 
 
 def _forms(
@@ -316,18 +307,18 @@ def _as_stored(field: Field, values: np.ndarray) -> np.ndarray:
 
 
 def _within(
-    learned: _Learned, values: np.ndarray, states: np.ndarray, random: np.random.Generator
+    field: Field, learned: _Learned, values: np.ndarray, states: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The real cells. One that the description has no place for becomes a made-up one."""
     is_present, known = learned.states == PRESENT, values[states == PRESENT]
     fits = np.isin(learned.states, states) & ~(is_present & np.isnan(learned.values))
-    own = (
-        np.where(is_present, learned.values.clip(known.min(), known.max()), 0) if len(known) else 0
+    inside = learned.values.clip(known.min(), known.max()) if len(known) else 0.0
+    real = _as_stored(field, np.where(is_present, inside, 0.0))
+    others = secret.positions(len(fits), len(values))
+    return (
+        np.where(fits, real, values[others]),
+        np.where(fits, learned.states, states[others]).astype(np.uint8),
     )
-    others = random.integers(len(values), size=len(fits))
-    return np.where(fits, own, values[others]), np.where(
-        fits, learned.states, states[others]
-    ).astype(np.uint8)
 
 
 def _too_few_rows(what: str, name: object, remedy: str) -> DataError:

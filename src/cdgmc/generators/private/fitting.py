@@ -4,20 +4,28 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cdgmc.errors import CdgmcError
+from cdgmc.errors import CdgmcError, DataError
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
+from cdgmc.generators.private import secret
 from cdgmc.generators.private.budget import Budget
+from cdgmc.generators.private.cells import refuse_invalid_format
+from cdgmc.generators.private.columns import raw_columns
 from cdgmc.generators.private.descent import PrivateDescent
 from cdgmc.generators.private.description import describe
 from cdgmc.grammar.document import MINED, Document
 from cdgmc.runtime.fields import PRESENT
+from cdgmc.runtime.repairing import Repairer
 from cdgmc.runtime.tables.base import Table
 
 
 class PrivateFit:
-    """`fields`, `made_up` and `budget` may be shown to anyone."""
+    """`fields`, `made_up` and `budget` may be shown to anyone.
 
+    NumPy's warnings are off wherever real rows are computed with, as one row can cause them.
+    """
+
+    @np.errstate(all="ignore")
     def __init__(
         self,
         table: Table,
@@ -34,21 +42,41 @@ class PrivateFit:
         # One stray cell in a sheet would add a nameless column.
         while table.header and not table.header[-1]:
             table.header = table.header[:-1]
-        rows = sum(chunk.rows for chunk in table.chunks())
-        self.budget = Budget(epsilon, delta, rows, len(table.header))
-        self.fields, self.made_up, self._real = describe(table, document, column_types, self.budget)
+        if not table.header:
+            raise DataError("the table needs at least one column with a name")
+        if table.date_format:
+            refuse_invalid_format(table.date_format)
+        columns = raw_columns(table)
+        self.budget = Budget(
+            epsilon, delta, len(columns[0].array), table.overlong_rows, len(columns)
+        )
+        if self.budget.most_rows_are_overlong:
+            raise DataError(
+                "most rows have more cells than the first, which a private fit takes for the "
+                "header; remove any title above the header, and give every column a name"
+            )
+        self.fields, self.made_up, self._real = describe(
+            table, columns, document, column_types, self.budget
+        )
 
+    @np.errstate(all="ignore")
     def clean(self, rules: Enforcement, choice: str | None) -> None:
         """Row by row and in silence: how many rows break a rule is private too."""
-        is_dropping = choice == "drop"
-        lost = rules.check(self._real).failing_rows() if is_dropping else rules.repair(self._real)
-        self._real = self._real.take(np.setdiff1d(np.arange(self._real.rows), lost))
+        repairer = Repairer(rules.document, rules.columns, each_row_alone=True)
+        repairs = repairer.repair(rules._block(self._real), set_aside=True)
+        is_kept = np.ones(self._real.rows, bool)
+        is_kept[repairs.rejected] = False
+        for name, (rows, cells) in repairs.cells.items():
+            self._real.values[rules.positions[name], rows] = cells.to_numpy()
+            is_kept[rows] &= choice != "drop"
+        self._real = self._real.take(is_kept)
 
+    @np.errstate(all="ignore")
     def descent(self, encoder: Encoder, clip: float, device: str) -> PrivateDescent:
         for values, made_up, states in zip(self._real.values, *self.made_up, strict=True):
-            if len(
-                known := made_up[states == PRESENT]
-            ):  # a repair may have left the encoder's range
+            known = made_up[states == PRESENT]
+            if len(known):  # a repair may have left the encoder's range
                 values.clip(known.min(), known.max(), out=values)
-        real = Rows(*(each.to(device) for each in encoder.encode(self._real, None)))
+        encoded = encoder.encode(self._real, secret.Exponentials())  # type: ignore[arg-type]
+        real = Rows(*(part.to(device) for part in encoded))
         return PrivateDescent(real, self.budget, clip)
