@@ -50,7 +50,9 @@ class Table(ABC):
     header: Sequence[str]
     decimal: str = "."
     date_format: str | None = None
-    overlong_rows: int = 0  # with `each_row_alone`: those with a cell past the last named column
+    # With `each_row_alone`: how many of the chunks' rows have a cell past the last named column.
+    # Counting a row that the chunks leave out would double its effect on a private fit's counts.
+    overlong_rows: int = 0
 
     @abstractmethod
     def chunks(self) -> Generator[Chunk, None, None]:
