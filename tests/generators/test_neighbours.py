@@ -238,7 +238,6 @@ ODD_OBJECTS = [
 ]
 
 
-@pytest.mark.xfail(reason="frames do not yet read each row alone")
 def test_odd_rows_in_a_frame_of_objects():
     real = table().astype(object)
     cells = [*ODD_OBJECTS, "\ud800", b"\xff", [1, 2], {}, 10**5000, Decimal("sNaN"), pd.NaT, 1j]
@@ -251,7 +250,6 @@ def test_odd_rows_in_a_frame_of_objects():
         assert_neighbours(base, fit(frame, base), 0)
 
 
-@pytest.mark.xfail(reason="workbooks do not yet read each row alone")
 def test_odd_rows_in_a_workbook(tmp_path):
     import openpyxl
 

@@ -323,7 +323,6 @@ def test_one_row_does_not_decide_the_decimal_mark(tmp_path):
     assert quick(Autoregressive).fit(tmp_path / "data.csv").sample(200)["income"].median() > 4e4
 
 
-@pytest.mark.xfail(reason="the predictor's trend takes no part in the loss of such a table")
 def test_a_table_of_only_labels_can_be_learned():
     assert len(set(quick(Autoregressive).fit(people()[["job"]]).sample(200)["job"])) == 3
 

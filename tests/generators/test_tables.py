@@ -234,3 +234,11 @@ def test_bad_settings(settings, message):
 def test_the_command_offers_every_model_and_order():
     assert tuple(MODELS) == model_commands.MODEL_NAMES
     assert model_commands.ORDER_NAMES == orders.ORDERS
+
+
+def test_a_sample_has_the_training_files_encoding(tmp_path):
+    real = accounts(60).assign(Größe=["groß", "süß"] * 30)
+    real.to_csv(tmp_path / "real.csv", index=False, encoding="cp1252")
+    model = TVAE(epochs=1).fit(tmp_path / "real.csv", encoding="cp1252")
+    reloaded(model, tmp_path).sample_to(tmp_path / "fake.csv", 200)
+    assert set(pd.read_csv(tmp_path / "fake.csv", encoding="cp1252")["Größe"]) == {"groß", "süß"}

@@ -40,7 +40,11 @@ def add_json_option(parser: ArgumentParser) -> None:
 
 
 def add_table_options(parser: ArgumentParser) -> None:
-    parser.add_argument("data", metavar="DATA", help="a CSV, TSV (also .gz), Parquet or xlsx file")
+    parser.add_argument(
+        "data",
+        metavar="DATA",
+        help="a CSV, TSV (also .gz), Parquet or xlsx file, or a Parquet folder",
+    )
     add_read_options(parser)
 
 

@@ -179,7 +179,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             for part, first in sampler.parts(n)
         )
         with replacing(path) as partial:
-            write_table(partial, kind, self.encoder_.columns, batches, self.separator_)
+            write_table(partial, kind, self.encoder_.columns, batches, self.separator_, self.codec_)
 
     def sample_dask(self, n: int, **options: Any) -> Any:
         """The rows of `sample` as a lazy Dask frame, whose partitions any worker can draw."""
@@ -216,6 +216,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         types = self.column_types or {}
         with open_data(data, document, options, each_row_alone=self.is_private) as source:
             self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
+            self.codec_ = source.codec
             if not self.is_private:
                 return *read_table(source, document, types), None
             with needs_extra("private"):

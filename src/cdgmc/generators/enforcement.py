@@ -131,12 +131,12 @@ class Enforcement:
             return plan
 
     def check(self, table: Values) -> CheckReport:
-        verdicts = checker_for(self.document, self.columns).check(self._block(table))
+        verdicts = checker_for(self.document, self.columns).check(self.block(table))
         return report_on(self.document, self.columns, [verdicts])
 
     def repair(self, table: Values) -> np.ndarray:
         """Correct `table` in place. Returns the rows that could not be corrected."""
-        repairs = repairer_for(self.document, self.columns).repair(self._block(table), True)
+        repairs = repairer_for(self.document, self.columns).repair(self.block(table), True)
         for name, (rows, cells) in repairs.cells.items():
             table.values[self.positions[name], rows] = cells.to_numpy()
         return repairs.rejected
@@ -145,7 +145,7 @@ class Enforcement:
         """The rows in which every rule is true, and not just unknown."""
         rows = masks.pack(np.ones(table.rows, bool))
         judge = checker_for(self.document, self.columns).judge
-        for violating, skipped, _ in judge.judge(self._block(table), rows).values():
+        for violating, skipped, _ in judge.judge(self.block(table), rows).values():
             rows = rows & ~violating & ~skipped
         return masks.rows_in(rows)
 
@@ -161,7 +161,7 @@ class Enforcement:
         formulas = checker_for(self.document, self.columns).judge.system.formulas
         return {self.positions[name] for rule in formulas.values() for name in needed(rule)}
 
-    def _block(self, table: Values) -> Block:
+    def block(self, table: Values) -> Block:
         cells = {
             name: Floats(np.where(table.states[at] == PRESENT, table.values[at], np.nan), column)
             for (name, at), column in zip(self.positions.items(), self.columns, strict=True)

@@ -12,9 +12,12 @@ from cdgmc.files import StrPath
 from cdgmc.generators.settings import validate
 from cdgmc.generators.storage import read_file, write_file
 from cdgmc.rules import parse
+from cdgmc.runtime.tables.encodings import codec_of
 
 if TYPE_CHECKING:
     from cdgmc.generators.base import Generator
+
+_NOT_IN_VERSION_1: dict[str, Any] = {"source": None, "codec": "utf-8"}
 
 
 def save_model(model: "Generator", path: StrPath) -> None:
@@ -26,6 +29,7 @@ def save_model(model: "Generator", path: StrPath) -> None:
         "rules": None if model.rules is None else model.document_.source.text,
         "order": model.order_,
         "source": model.source_name_,
+        "codec": model.codec_,
         "separator": model.separator_,
         "encoder": model.encoder_.to_json(),
         "history": model.history_,
@@ -36,6 +40,7 @@ def save_model(model: "Generator", path: StrPath) -> None:
 def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: str) -> "Generator":
     content, weights = read_file(path, "model")
     with _naming_misfits(path):
+        content = _NOT_IN_VERSION_1 | content
         if (kind := models.get(content["model"].lower())) is None:
             raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
         settings: dict[str, Any] = {
@@ -43,7 +48,8 @@ def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: s
         }
         model = kind(**settings, rules=content["rules"], device=device)
         validate(model)
-        model.sources_, model.source_name_ = [], content.get("source")  # not in version 1
+        model.sources_, model.source_name_ = [], content["source"]
+        model.codec_ = codec_of(content["codec"])
         model.automatic_, model.privacy_ = content["automatic"], content["privacy"]
         model.document_ = parse(content["rules"] or "", "<the model's rules>")
         model.order_, model.separator_ = content["order"], content["separator"]
@@ -86,5 +92,7 @@ def _try_out(model: "Generator") -> None:
         field.typed(values, states, 0)
         field.stored(values, states, 0)
     figures = [spent["epsilon"], spent["delta"], *spent["parts"].values()] if spent else []
+    if not isinstance(model.source_name_, str | None):
+        raise TypeError("the training file's name is not text")
     if model.separator_ not in list(",;|") or not all(map(math.isfinite, figures)):
         raise ValueError("the separator or a privacy figure is not valid")

@@ -21,6 +21,7 @@ from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.repairing import Repairer
 from cdgmc.runtime.reports import CheckReport, RepairReport, Verdicts
 from cdgmc.runtime.tables.base import Chunk, OpenSink, Table
+from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -159,7 +160,7 @@ class Job:
                     chunk.column(self.positions[name]), reading, chunk.first_row
                 )
             except UnicodeError:
-                raise DataError(f"column {name!r} is not UTF-8 text; save it as UTF-8") from None
+                raise DataError(f"column {name!r} is not UTF-8 text; {ENCODING_ADVICE}") from None
         return cells
 
 

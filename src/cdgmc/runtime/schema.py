@@ -29,6 +29,7 @@ from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.fields import MISSING, PRESENT, Field
 from cdgmc.runtime.identifiers import as_identifier, is_identifier
 from cdgmc.runtime.tables.base import Table
+from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
 from cdgmc.runtime.tables.frame import FrameTable
 
 _A_CODE = r"^(0\d+|\d{16,})$"  # such as 007, or a card number
@@ -104,7 +105,7 @@ def whole_columns(table: Table) -> list[pa.Array]:
     if repeated := [name for name, count in Counter(header).items() if count > 1]:
         raise DataError(f"the table has several columns of one name, {repeated[0]!r}; rename them")
     if any("\ufffd" in name for name in header):
-        raise DataError("the header is not UTF-8 text; save the table as UTF-8")
+        raise DataError(f"the header is not UTF-8 text; {ENCODING_ADVICE}")
     return [
         pa.concat_arrays([plain_array(chunk.column(at)) for chunk in chunks])
         for at in range(len(header))

@@ -14,6 +14,7 @@ from cdgmc.grammar.document import Document
 from cdgmc.runtime.jobs import Job
 from cdgmc.runtime.reports import CheckReport, RepairReport
 from cdgmc.runtime.tables.base import Options, TableFile
+from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
 from cdgmc.runtime.tables.parts import parts_in
 
 _KINDS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv"}
@@ -46,7 +47,7 @@ def repair_file(
         ]
         for draft in set(drafts) - set(finals):
             stack.callback(draft.unlink, missing_ok=True)
-        writers = table.sink, getattr(table, "rejects_sink", table.sink)
+        writers = table.sink, table.rejects_sink
         sinks = [partial(writer, draft) for writer, draft in zip(writers, drafts, strict=False)]
         with reading_errors(source, unless_written=True):
             report = job.repair(sinks[0], sinks[1] if rejects else None)
@@ -119,4 +120,4 @@ def reading_errors(path: StrPath, unless_written: bool = False) -> Iterator[None
             f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
         ) from None
     except UnicodeError:
-        raise DataError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        raise DataError(f"{path} is not UTF-8 text; {ENCODING_ADVICE}") from None

@@ -13,6 +13,7 @@ from cdgmc.generators import MODELS
 from cdgmc.generators.orders import ORDERS
 from cdgmc.generators.settings import validate
 from cdgmc.grammar.source import with_suggestion
+from cdgmc.rules import ReadOptions
 
 MODES = ("off", "sample", "train")
 MOST_FITS = 100_000
@@ -29,7 +30,8 @@ _SHARED: dict[str, Any] = {
     "settings": {},
 }
 _OWN: dict[str, Any] = {"drop": [], "column_types": {}}
-_OWN |= dict.fromkeys(("data", "rules", "target", "task", "decimal", "date_format", "sheet"), "")
+_OWN |= dict.fromkeys(("data", "rules", "target", "task"), "")
+_OWN |= dict.fromkeys(ReadOptions.__annotations__, "")
 _CHOICES = {"models": MODELS, "modes": MODES, "orders": ORDERS}
 _SET_BY_THE_STUDY = {"rules", "constrain", "order", "random_state", "progress", "column_types"}
 

@@ -92,7 +92,7 @@ class Predictor(nn.Module):
         order = chosen.new_tensor([at for head in self.every_head for at in head.members])
         sizes = [len(head.members) for head in self.every_head]
         parts = (each.index_select(0, order).split(sizes) for each in (hidden, trend, chosen))
-        total = scores.new_zeros(len(scores))
+        total: Tensor = 0 * trend.sum(0)  # DP-SGD wants its gradient, also with only labels
         for head, own_hidden, own_trend, own_chosen in zip(self.every_head, *parts, strict=True):
             logits = head.logits(own_hidden, own_trend)
             for row, at in enumerate(head.members):

@@ -63,7 +63,7 @@ class PrivateFit:
     def clean(self, rules: Enforcement, choice: str | None) -> None:
         """Row by row and in silence: how many rows break a rule is private too."""
         repairer = Repairer(rules.document, rules.columns, each_row_alone=True)
-        repairs = repairer.repair(rules._block(self._real), set_aside=True)
+        repairs = repairer.repair(rules.block(self._real), set_aside=True)
         is_kept = np.ones(self._real.rows, bool)
         is_kept[repairs.rejected] = False
         for name, (rows, cells) in repairs.cells.items():

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from cdgmc.errors import CdgmcWarning
-from cdgmc.runtime.columns.base import plain_array
 from cdgmc.runtime.columns.inference import fold
 
 Changes = Mapping[int, tuple[np.ndarray, pa.Array]]  # by column: ascending rows and their new cells
@@ -49,6 +48,7 @@ class Chunk(ABC):
 class Table(ABC):
     header: Sequence[str]
     decimal: str = "."
+    codec: str = "utf-8"
     date_format: str | None = None
     # With `each_row_alone`: how many of the chunks' rows have a cell past the last named column.
     # Counting a row that the chunks leave out would double its effect on a private fit's counts.
@@ -63,6 +63,10 @@ class TableFile(Table):
     @abstractmethod
     def sink(self, path: Path) -> Sink:
         """Writes a file like this one."""
+
+    def rejects_sink(self, path: Path) -> Sink:
+        """Writes a file that holds nothing of the rows that it is not given."""
+        return self.sink(path)
 
 
 def names_in(row: Iterable[str], wanted: Collection[str]) -> int:
@@ -84,12 +88,3 @@ def warn_of_total_row(first_cell: str, row: int) -> None:
     if fold(first_cell).rstrip(":") in ("total", "totals", "grand total", "sum"):
         message = f"the last row, {row}, looks like a row of totals, but is read as data"
         warnings.warn(message, CdgmcWarning, stacklevel=2)
-
-
-def patched(old: pa.Array, rows: np.ndarray, cells: pa.Array) -> pa.Array:
-    """`old` with these cells in these rows."""
-    # Each row takes its old cell, or a new one from behind the old ones.
-    sources = np.arange(len(old))
-    sources[rows] = np.arange(len(old), len(old) + len(rows))
-    new = pa.concat_arrays([plain_array(old), cells]).take(sources)
-    return (new.dictionary_encode() if pa.types.is_dictionary(old.type) else new).cast(old.type)

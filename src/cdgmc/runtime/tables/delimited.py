@@ -36,7 +36,7 @@ _FIRST_FILLED_LINE = re.compile(rb'(?<![^\r\n])[ ",;\t|]*[^\r\n ",;\t|][^\r\n]*'
 class DelimitedFile(TableFile):
     def __init__(self, path: Path, wanted: Collection[str], options: Options) -> None:
         self.path, self.date_format = path, options.date_format
-        self._codec = codec_of(options.encoding)
+        self.codec = codec_of(options.encoding)
         self._separate_chunks: list[DelimitedChunk] | None = None
         if options.each_row_alone:
             self._read_each_row_alone(wanted, options.decimal)
@@ -64,12 +64,12 @@ class DelimitedFile(TableFile):
             raise _stray_quote(f"the header of {self.path}, or a title above it,")
 
     def _not_text(self, what: str) -> DataError:
-        return DataError(f"{what} is not {self._codec.upper()} text; {ENCODING_ADVICE}")
+        return DataError(f"{what} is not {self.codec.upper()} text; {ENCODING_ADVICE}")
 
     def _read_each_row_alone(self, wanted: Collection[str], decimal: str | None) -> None:
         """All at once, as where a row ends must not depend on where a chunk does."""
         with self._open_bytes() as stream:
-            data = stream.read().decode(self._codec, "replace").encode(errors="replace")
+            data = stream.read().decode(self.codec, "replace").encode(errors="replace")
         data = data.removeprefix(_BYTE_ORDER_MARK)
         found = _FIRST_FILLED_LINE.search(data)
         line, self._preamble = (found[0], data[: found.end()]) if found else (b"", b"")
@@ -122,7 +122,7 @@ class DelimitedFile(TableFile):
     @contextmanager
     def sink(self, path: Path) -> Iterator[Any]:
         with pa.output_stream(path, compression=compression_of(path)) as stream:
-            write = from_utf8(stream.write, self._codec)
+            write = from_utf8(stream.write, self.codec)
             write(self._preamble)
             yield write
 
@@ -131,7 +131,7 @@ class DelimitedFile(TableFile):
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
-        with self._open_bytes() as stream, as_utf8(stream, self._codec, self.path) as transcoded:
+        with self._open_bytes() as stream, as_utf8(stream, self.codec, self.path) as transcoded:
             yield transcoded
 
     def _decimal_mark(self, rows: list[list[str]], wanted: Collection[str]) -> str:

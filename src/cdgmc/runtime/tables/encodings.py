@@ -43,7 +43,7 @@ def from_utf8(write: Callable[[Any], object], codec: str) -> Callable[[Any], obj
             write(encoder.encode(str(lines, "utf-8")))
         except UnicodeEncodeError:
             raise DataError(
-                f"a corrected cell has a character that {codec} lacks; save the table as UTF-8"
+                f"a new cell has a character that {codec} lacks; save the table as UTF-8"
             ) from None
 
     return write if codec == "utf-8" else write_encoded

@@ -41,8 +41,6 @@ _COMPLAINTS = {
 class Workbook(TableFile, Chunk):
     """The format cannot be streamed, so the sheet is one chunk."""
 
-    overlong_rows: int  # those with a filled cell beyond the header's last name
-
     def __init__(self, path: Path, wanted: Collection[str], options: Options) -> None:
         self.path, self.first_row = path, 0
         self.decimal, self.date_format = options.decimal or ".", options.date_format
@@ -51,11 +49,11 @@ class Workbook(TableFile, Chunk):
             rows = book.rows(book.sheets[self._title])
             below = [row for row in rows if row.number > self._header_row.number]
         names, widths = _names(self._header_row), [_width(row.values) for row in below]
-        self.overlong_rows = sum(width > len(names) for width in widths)
         unnamed = 0 if options.each_row_alone else max([1, *widths]) - len(names)
         self.header = [*names, *[""] * unnamed]
         self._rows = [row for row in below if _width(row.values[: len(self.header)])]
         self.rows = len(self._rows)
+        self.overlong_rows = sum(_width(row.values) > len(names) for row in self._rows)
         self._ruled = {n for n, name in enumerate(self.header) if names_in([name], wanted)}
         self._complaints = {} if options.each_row_alone else _complaints([self._header_row, *below])
         if self.rows and not options.each_row_alone:

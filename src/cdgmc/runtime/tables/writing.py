@@ -16,6 +16,7 @@ from cdgmc.errors import DataError
 from cdgmc.extras import needs_extra
 from cdgmc.runtime.columns.base import is_text
 from cdgmc.runtime.tables.delimited import compression_of
+from cdgmc.runtime.tables.encodings import from_utf8
 
 _EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 32_767, 15
 
@@ -26,6 +27,7 @@ def write_table(
     names: Sequence[str],
     batches: Iterable[Sequence[pa.Array]],
     separator: str = ",",
+    codec: str = "utf-8",
 ) -> None:
     """`kind` is csv, tsv, parquet or xlsx. Each batch has an array for each name."""
     records = (pa.record_batch(list(batch), list(names)) for batch in batches)
@@ -42,9 +44,9 @@ def write_table(
                     writer.write_batch(record)
             return
         separator = "\t" if kind == "tsv" else separator
-        header = [pa.array([name]) for name in names]
+        header, write = [pa.array([name]) for name in names], from_utf8(stream.write, codec)
         for columns in chain([header], (record.columns for record in records)):
-            stream.write(_lines(columns, separator))
+            write(_lines(columns, separator))
 
 
 def _refuse_unfit(record: pa.RecordBatch, kind: str) -> pa.RecordBatch:
