@@ -82,7 +82,7 @@ def test_z3_is_given_no_time_limit(monkeypatch):
 
     monkeypatch.setattr(z3.Solver, "set", recording)
     cdgmc.compile(f"integer x0\n{MODEST}").explain()
-    assert options == {"rlimit"}
+    assert options == {"rlimit", "ctrl_c"}
 
 
 @pytest.mark.parametrize("kind", HARD)

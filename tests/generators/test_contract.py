@@ -94,7 +94,7 @@ def test_awkward_tables(model, rows):
     assert fake["nothing"].isna().all()
     assert fake[["same", "word"]].drop_duplicates().to_numpy().tolist() == [[3, "x"]]
     for names in (["t"], ["status"]):
-        assert quick(model).fit(real[names]).sample(3).shape == (3, 1)
+        assert quick(model, min_count=3).fit(real[names]).sample(3).shape == (3, 1)
 
 
 def test_seeds_decide_everything_and_global_generators_are_untouched(model):

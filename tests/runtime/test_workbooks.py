@@ -269,7 +269,8 @@ def test_no_row_decides_the_header_of_a_private_fit(row):
         (book["other"] if "other" in book else book.create_sheet("other")).append(line)
     save(book)
     table, columns = read(ALONE)
-    assert (table.header, table.overlong_rows) == (["name", "lo"], 1)
+    # A row with nothing under the header is no row, and so adds to neither count.
+    assert (table.header, table.overlong_rows) == (["name", "lo"], int(row[0] is not None))
     assert [column[:2] for column in columns] == [["Ann", "Bob"], ["1", "2"]]
 
 

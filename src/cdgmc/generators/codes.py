@@ -11,7 +11,7 @@ from cdgmc.runtime.fields import PRESENT, Field
 SPREADS = 4.0  # a mode's scalar runs from -1 to 1 over this many standard deviations each way
 _MIXTURE_SAMPLE = 2000
 _LIGHTEST_MODE = 0.005
-_MOST_LEVELS = 10
+MOST_LEVELS = 10  # a number with no more values is a flag or a code
 
 
 class Code(NamedTuple):
@@ -49,7 +49,7 @@ def learn_code(
         return Code([0.0], [], [1.0], occurring)
     levels, counts = np.unique(present, return_counts=True)
     # A ruled number needs a scalar for the layer to move, unless it is just a flag.
-    few = 2 if is_ruled else min(_MOST_LEVELS, max(2, len(present) // 10))
+    few = 2 if is_ruled else min(MOST_LEVELS, max(2, len(present) // 10))
     if field.is_category or (len(levels) <= few and counts.min() >= min_count):
         shares, (low, high) = (counts / len(present)).tolist(), levels[[0, -1]].tolist()
         return Code(levels.tolist(), [], shares, occurring, low, high)

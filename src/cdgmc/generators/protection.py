@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from cdgmc.compiler.types import ColumnType, labels_in_rules
 from cdgmc.errors import CdgmcWarning, DataError
+from cdgmc.generators.codes import MOST_LEVELS
 from cdgmc.generators.round_numbers import safe_range
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.columns.base import is_text
@@ -113,7 +114,7 @@ class _Column:
         self._keep_labels(tuple(compress(labels, is_kept)))
 
     def forget_numbers(self) -> None:
-        """Only rare values that are too few to hide among each other. The others are spread."""
+        """Only those of flags and codes, or too few to hide among each other. Others are spread."""
         self._forget_categories(set())
         rare, common = self._is_rare, self._common
         if not rare.any():
@@ -124,9 +125,10 @@ class _Column:
                 "model cannot learn; rescale it, or declare the number as a `missing` code"
             )
         low, high = safe_range(np.sort(self._values[self._present]), self._min_count, False)
+        is_coded = len(self._levels) <= MOST_LEVELS and rare.sum() < self._min_count
         if self._present.sum() < self._min_count:
             self._blank(rare)
-        elif len(common) and (rare.sum() < self._min_count or low == high):
+        elif len(common) and (is_coded or low == high):
             nearest = np.searchsorted(common[:-1] / 2 + common[1:] / 2, self._values[rare])
             self._values[rare] = common[nearest]
             self._note("they got the nearest common value")
