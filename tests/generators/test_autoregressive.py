@@ -178,3 +178,18 @@ def test_times_that_end_in_a_zone_name(tmp_path):
     real = pd.DataFrame({"seen": seen.strftime("%Y-%m-%d %H:%M:%S UTC")})
     fake = Autoregressive(epochs=1).fit(real).sample(50)
     assert fake["seen"].str.fullmatch(r"2023-\d\d-\d\d \d\d:\d\d:\d\d UTC").all()
+
+
+def test_ranges_hold_where_no_row_could_have_all_its_cells():
+    random = np.random.default_rng(0)
+    age, more = random.integers(0, 60, 1500), random.integers(0, 6, 1500)
+    babies = np.where(age > 20, random.integers(0, 4, 1500), np.nan)
+    real = pd.DataFrame({"age": age, "pregnancies": babies + more, "babies": babies})
+    real["length"] = np.where(age <= 3, random.integers(45, 110, 1500), np.nan)
+    rules = "if length > 0 then age <= 3\nbabies <= pregnancies\nif pregnancies >= 0 then age > 20"
+    fake = (
+        Autoregressive(rules=rules, epochs=2, random_state=0).fit(real).sample(9000, random_state=0)
+    )
+    assert (fake.min() >= real.min()).all()
+    assert (fake.max() <= real.max()).all()
+    assert (fake.isna().mean() - real.isna().mean()).abs().max() < 0.02

@@ -330,3 +330,10 @@ def test_a_table_of_only_labels_can_be_learned():
 def test_a_small_table_gets_a_warning():
     with pytest.warns(cdgmc.CdgmcWarning, match="small for this budget"):
         quick(Autoregressive, epsilon=2, rules="0 <= age <= 120").fit(people(200)[["age"]])
+
+
+def test_a_blank_column_stays_blank(tmp_path):
+    people().assign(fee=None).to_csv(tmp_path / "data.csv", index=False)
+    with pytest.warns(cdgmc.CdgmcWarning, match="'fee', so it is always missing"):
+        fitted = quick(Autoregressive).fit(tmp_path / "data.csv")
+    assert fitted.sample(200)["fee"].isna().all()

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import cdgmc
 from cdgmc.cli.main import main
 from cdgmc.generators import TVAE, Autoregressive, Encoder
-from cdgmc.generators.autoregressive.marginal import Marginal
+from cdgmc.generators.marginal import Marginal
 from tests.generators.test_contract import PLAIN, quick
 
 every_model = pytest.mark.parametrize("model", PLAIN.values(), ids=PLAIN)
@@ -170,3 +170,27 @@ def test_the_training_table_is_not_overwritten_by_a_saved_model(tmp_path, monkey
     assert table.read_bytes() == before
     assert main([*command, "--force"]) == 0
     assert len(pd.read_csv(table)) == 5
+
+
+@pytest.mark.parametrize("model", [Autoregressive, TVAE])
+def test_a_missing_code_needs_no_rule_and_hides_no_extreme(model):
+    real = staff().drop(columns="bonus")
+    real.loc[100:119, "salary"] = 9_999_999
+    fake = quick(model, rules="missing 9999999 in Salary").fit(real).sample(3000, random_state=0)
+    is_coded = fake["salary"] == 9_999_999
+    assert is_coded.mean() == pytest.approx(0.1, abs=0.05)
+    assert fake["salary"][~is_coded].max() <= real["salary"].nlargest(25).min()
+
+
+def test_a_mixture_does_not_follow_one_of_few_values(tmp_path):
+    def codes(middle):
+        real = staff().assign(dose=[101.37, 150.55, middle, 240.12, 333.33] + [None] * 195)
+        return stored(quick(TVAE).fit(real), tmp_path)["encoder"]["codes"]
+
+    assert codes(191.19) == codes(190.01)
+
+
+def test_the_first_rows_offset_is_not_kept():
+    seen = [f"2020-03-{1 + n % 28:02}T{n % 24:02}:{n % 59:02}:00+01:00" for n in range(199)]
+    real = staff().assign(seen=["2020-03-02T10:00:00+05:45", *seen])
+    assert quick(TVAE).fit(real).sample(50)["seen"].str.endswith("+01:00").all()

@@ -117,9 +117,9 @@ def test_the_training_file_is_not_overwritten(tmp_path):
 
 
 def test_mixtures_are_fitted_on_a_bounded_sample(monkeypatch):
-    sizes, original = [], BayesianGaussianMixture.fit_predict
+    sizes, original = [], BayesianGaussianMixture.fit
     monkeypatch.setattr(
-        BayesianGaussianMixture, "fit_predict", lambda *a: sizes.append(len(a[1])) or original(*a)
+        BayesianGaussianMixture, "fit", lambda *a: sizes.append(len(a[1])) or original(*a)
     )
     Encoder.fit(pd.DataFrame({"x": np.random.default_rng(0).normal(size=500_000)}), modes=10)
     assert sizes == [2000]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cdgmc.generators.marginal import Marginal
 from cdgmc.generators.round_numbers import safe_range
 from cdgmc.runtime.fields import PRESENT, Field
 
@@ -54,41 +55,40 @@ def learn_code(
         shares, (low, high) = (counts / len(present)).tolist(), levels[[0, -1]].tolist()
         return Code(levels.tolist(), [], shares, occurring, low, high)
     scale = field.column.format.scale
-    ends = safe_range(np.rint(present * scale) if scale else present, min_count, bool(scale))
-    low, high = (end / (scale or 1) for end in ends)
+    steps = np.rint(present * scale) if scale else present
+    low, high = (end / (scale or 1) for end in safe_range(steps, min_count, bool(scale)))
     if low == high:
         return Code([low], [], [1.0], occurring, low, high)
     middle, reach = low / 2 + high / 2, high / 2 - low / 2
     if modes == 1:
         return Code([middle], [reach], [1.0], occurring, low, high)
-    scaled = (present.clip(low, high) - middle) / reach  # squares of the values could overflow
-    centres, spreads, weights = _mixture(scaled, min(modes, len(levels)), min_count, seed)
+    # From the histogram and not from the values, or a mode's centre could give one of them away.
+    count = min(len(steps), _MIXTURE_SAMPLE)
+    marginal = Marginal.learn(steps, bool(scale), 1, min_count)
+    typical = marginal.value_at((np.arange(count) + 0.5) / count)
+    typical = np.rint(typical) / scale if scale else typical
+    scaled = (typical - middle) / reach  # squares of the values could overflow
+    centres, spreads, weights = _mixture(scaled, min(modes, len(np.unique(scaled))), seed)
     centres, spreads = middle + reach * centres, reach * spreads
     return Code(centres.tolist(), spreads.tolist(), weights.tolist(), occurring, low, high)
 
 
 def _mixture(
-    values: np.ndarray, modes: int, min_count: int, seed: int
+    sample: np.ndarray, modes: int, seed: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from sklearn.mixture import BayesianGaussianMixture
 
-    count = min(len(values), _MIXTURE_SAMPLE)
-    sample = np.quantile(values, np.linspace(0, 1, count), method="nearest")
-    centre, spread = sample.mean(), sample.std()
+    centre, spread = sample.mean(), sample.std() or 1.0
     mixture = BayesianGaussianMixture(
         n_components=modes,
         covariance_type="spherical",
         weight_concentration_prior=0.001,
-        tol=1e-4 * count,
+        tol=1e-4 * len(sample),
         random_state=seed % 2**32,
     )
     with warnings.catch_warnings(action="ignore"):  # it need not converge fully
-        members = np.bincount(mixture.fit_predict((sample[:, None] - centre) / spread), None, modes)
-    # The centre of a mode with few rows would be their value.
-    is_shared = members * len(values) / count >= min_count
-    kept = is_shared & (mixture.weights_ > _LIGHTEST_MODE)
-    if not kept.any():
-        return np.zeros(1), np.ones(1), np.ones(1)
+        mixture.fit((sample[:, None] - centre) / spread)
+    kept = mixture.weights_ > _LIGHTEST_MODE
     return (
         centre + spread * mixture.means_[kept, 0],
         SPREADS * spread * np.sqrt(mixture.covariances_[kept]),

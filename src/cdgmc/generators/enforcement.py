@@ -1,8 +1,8 @@
 """Rules applied to a model's columns: the one place where generators check and correct rows."""
 
-import copy
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +11,11 @@ from cdgmc.compiler.clauses import Formula
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.portable.plan import Exact, Plan
+from cdgmc.compiler.system import System
 from cdgmc.compiler.types import declared_type, labels_in_rules
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.grammar.document import Document, keyword_of
-from cdgmc.grammar.source import RulesContradict, RulesTooLarge
+from cdgmc.grammar.source import RulesTooLarge
 from cdgmc.rules import parse
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.columns.base import Cells, Column, Profile
@@ -22,11 +23,13 @@ from cdgmc.runtime.columns.inference import locate
 from cdgmc.runtime.fields import PRESENT, Field
 from cdgmc.runtime.jobs import checker_for, repairer_for, report_on
 from cdgmc.runtime.kernel import masks
+from cdgmc.runtime.patterns import Patterns
 from cdgmc.runtime.reports import CheckReport
 from cdgmc.runtime.schema import Values
 
 INVALID_ROW_CHOICES = ("repair", "drop", "error")
 _SUSPICIOUS_SHARE = 0.25
+_MOST_PATTERNS = 16  # of missing cells, for each group of columns
 
 
 def combine(documents: Sequence[Document], order: Sequence[str]) -> Document:
@@ -47,6 +50,16 @@ def combine(documents: Sequence[Document], order: Sequence[str]) -> Document:
     combined.positional = any(document.positional for document in documents)
     combined.order = [name for name in dict.fromkeys(order) if name in combined.first_mention]
     return combined
+
+
+def _common_patterns(gaps: np.ndarray, min_count: int) -> list[np.ndarray]:
+    """Of (columns, rows) flags: the pattern with no gap, and the commonest others."""
+    packed = np.ascontiguousarray(np.packbits(gaps, axis=0).T)
+    _, firsts, counts = np.unique(
+        packed.view(f"V{packed.shape[1]}"), return_index=True, return_counts=True
+    )
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_PATTERNS]
+    return [np.zeros(len(gaps), bool), *gaps.T[firsts[commonest[counts[commonest] >= min_count]]]]
 
 
 class Floats(Cells):
@@ -109,26 +122,32 @@ class Enforcement:
             system = analyse(self.document, types, Budget(), problems)
         return make_plan(system)
 
-    def plan_within(self, ranges: Mapping[int, tuple[Exact, Exact]]) -> Plan:
-        """The plan in the same order, with these columns also kept in a range of steps."""
+    def plan_within(
+        self, ranges: Mapping[int, tuple[Exact, Exact]], table: Values, min_count: int
+    ) -> Plan:
+        """The plan, with the bounds that keep later columns in these ranges of steps.
+
+        Which bounds follow depends on the missing cells, so the common patterns are planned.
+        """
         plan = self.plan()
-        narrowed = copy.copy(self)
-        narrowed.document = combine([self.document], plan.order)
-        narrowed.columns = tuple(
-            column._replace(type=column.type._replace(limits=ranges.get(at)))
-            for column, at in zip(self.columns, self.positions.values(), strict=True)
-        )
-        try:
-            return narrowed.plan()
-        except RulesContradict:  # the ranges come from rows with different cells missing
-            return plan
-        except RulesTooLarge:
-            message = (
-                "the rules are too large to compile together with the columns' ranges, so a column "
-                "that they compute from others may leave its real range"
-            )
-            warnings.warn(message, CdgmcWarning, stacklevel=2)
-            return plan
+        types = {
+            name: column.type._replace(limits=ranges.get(position))
+            for (name, position), column in zip(self.positions.items(), self.columns, strict=True)
+        }
+        patterns = Patterns(System(self.document, types, Budget(), []), plan)
+        for number, group in enumerate(plan.groups):
+            names = [step.column for step in group.steps]
+            gaps = table.states[[self.positions[name] for name in names]] != PRESENT
+            try:
+                for pattern in _common_patterns(gaps, min_count):
+                    patterns.plan_pattern(number, frozenset(compress(names, pattern)))
+            except RulesTooLarge:
+                message = (
+                    f"the rules around column {names[-1]!r} are too large to compile together with "
+                    "the columns' ranges, so a value that they decide may leave its real range"
+                )
+                warnings.warn(message, CdgmcWarning, stacklevel=2)
+        return patterns.pooled_plan()
 
     def check(self, table: Values) -> CheckReport:
         verdicts = checker_for(self.document, self.columns).check(self.block(table))

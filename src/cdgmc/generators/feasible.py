@@ -68,6 +68,11 @@ def clauses_by_column(
     return found
 
 
+def clauses_between(column: int, low: float, high: float) -> Clauses:
+    atoms = [[[column, 1.0]], -low, ">="], [[[column, -1.0]], high, ">="]
+    return [{"atoms": [atom], "reads": []} for atom in atoms]
+
+
 def feasible(clauses: Clauses, column: int, steps: np.ndarray, on_grid: bool) -> Feasible:
     """`steps` is (columns, rows), with NaN for a missing cell."""
     rows = steps.shape[1]

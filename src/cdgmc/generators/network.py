@@ -80,7 +80,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
-        """New rows, not yet corrected. Raises FloatingPointError if the weights are not finite."""
+        """Up to `count` uncorrected rows. Raises FloatingPointError for weights that are NaN."""
 
     def without_training_parts(self) -> "Network":
         """Drop what only training needs, which includes any index of the real rows."""

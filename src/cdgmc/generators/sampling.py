@@ -71,7 +71,8 @@ class Sampler:
         if self._share < _THINNEST_SHARE:
             raise CdgmcError(
                 "the model has too little support for the condition to sample it faithfully: "
-                "rows like that were rare or absent in training; widen the condition"
+                "rows like that were rare or absent in training; widen the condition, or fit "
+                "with a lower --min-count if it asks for a label that was left out"
             )
 
     def parts(self, count: int) -> Iterator[tuple[Values, int]]:
@@ -117,7 +118,7 @@ class Sampler:
                 table = self._network.draw(self.encoder, count, random)
         except FloatingPointError:
             raise CdgmcError("the model gives NaN or infinity, so its training diverged") from None
-        kept = np.ones(count, bool)
+        kept = np.ones(table.rows, bool)
         if self._rules:
             kept[self._rules.repair(table)] = False
         before = table.values.copy() if self._moving else table.values

@@ -33,6 +33,10 @@ class Patterns:
         """What remains of a group, in parts, when these columns are missing."""
         if not missing:
             return [self._plan.groups[number]]
+        return self.plan_pattern(number, missing)
+
+    def plan_pattern(self, number: int, missing: frozenset[str]) -> list[Group]:
+        """Also with no column missing, for a system that has more clauses than the plan had."""
         if (number, missing) not in self.planned:
             present = (s.column for s in self._plan.groups[number].steps if s.column not in missing)
             clauses = [clause for clause in self._written[number] if not clause.reads & missing]

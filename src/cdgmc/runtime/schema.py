@@ -21,6 +21,7 @@ from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading, is_text,
 from cdgmc.runtime.columns.inference import (
     first_readings,
     locate,
+    locate_named,
     settle,
     warn_of_absent_labels,
 )
@@ -67,13 +68,15 @@ def read_table(
 ) -> tuple[list[Field], Values]:
     header, arrays = list(table.header), whole_columns(table)
     ruled = {at: name for name, at in locate(document, header).items()}
-    names = [ruled.get(at, name) for at, name in enumerate(header)]
+    names = names_in_rules(document, header)
     wishes = wishes_by_position(column_types, header, ruled, document)
     given = first_readings(document, table.decimal, table.date_format)
     cells: dict[str, Cells] = {}
     profiles: dict[str, Profile] = {}
     for at, (name, array) in enumerate(zip(names, arrays, strict=True)):
-        reading = given.get(name, Reading(name, None, table.decimal, table.date_format, (), True))
+        codes = tuple(document.missing_codes.get(name, ()))
+        unruled = Reading(name, None, table.decimal, table.date_format, codes, may_be_text=True)
+        reading = given.get(name, unruled)
         cells[name] = _read(array, reading, wishes.get(at), at in ruled)
         profiles[name] = cells[name].profile()
     columns = settle(document, {name: each.reading for name, each in cells.items()}, profiles)
@@ -86,6 +89,11 @@ def read_table(
         if wish == "identifier" or (wish is None and is_identifier(cells[name], field, present)):
             field = as_identifier(field, present)
         elif column.format.scale and np.abs(present).max(initial=0) >= 2**53:
+            if column.type.kind == "time":
+                raise DataError(
+                    f"column {header[at]!r} has fractions of a second and a year beyond 1685 to "
+                    "2255, which a model cannot learn together; round the times to seconds"
+                )
             raise DataError(
                 f"column {header[at]!r} has whole numbers beyond 2^53, which a model cannot learn "
                 "as numbers; give it the type identifier or category"
@@ -96,6 +104,12 @@ def read_table(
         values.append(own)
         states.append(own_states)
     return fields, Values(np.stack(values), np.stack(states))
+
+
+def names_in_rules(document: Document, header: Sequence[str]) -> list[str]:
+    """The header, with each name spelled as the rules spell it."""
+    named = {position: name for name, position in locate_named(document, header).items()}
+    return [named.get(position, name) for position, name in enumerate(header)]
 
 
 def whole_columns(table: Table) -> list[pa.Array]:
@@ -158,7 +172,7 @@ def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -
 
     # Many numbers or dates that cannot be read are a mistake to point out, not labels.
     if problem and mostly(r"[\W\d_]*$", 50):
-        raise problem
+        raise DataError(f"{problem}. If the column holds labels, give it the type category")
     for kind, pattern in (("time", _A_DATE), ("number", _AN_AMOUNT)):
         if mostly(pattern, 20):
             return read_cells(array, reading._replace(kind=kind), 0)
@@ -202,6 +216,11 @@ def _template(cells: Cells, column: Column, states: np.ndarray) -> pa.Array:
     value = _A_MADE_UP_TIME // (own.step or 1) if own.kind == "time" else 0
     if own.kind == "number" and not (is_text(array) or pa.types.is_boolean(array.type)):
         return pa.array([0], pa.int8()).cast(pa.string()).cast(array.type)
+    if own.kind == "time" and is_text(array):
+        # In the commonest style: the first row's offset could tell where one person was.
+        styles = pc.replace_substring_regex(array.take(rows), r"^[\d-]+([T ]?)[\d:.]*", r"\1")
+        numbered = styles.dictionary_encode().indices.to_numpy()
+        rows = rows[numbered == np.bincount(numbered).argmax()]
     return cells.encode(rows[:1], np.array([value]), column)
 
 

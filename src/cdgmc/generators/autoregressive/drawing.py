@@ -8,6 +8,7 @@ from cdgmc.generators.autoregressive.encoder import TokenEncoder
 from cdgmc.generators.autoregressive.predictor import Predictor, running_sums, token_weights
 from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.network import Guide
+from cdgmc.runtime.fields import PRESENT
 from cdgmc.runtime.schema import Values
 
 _MATCHING_ROUNDS = 8
@@ -25,6 +26,7 @@ def draw(
 ) -> tuple[Values, np.ndarray]:
     """Rows inside the guide's clauses, and the log of each one's importance weight.
 
+    That is minus infinity for a row in which the rules and ranges left a cell no value.
     `match_shares` changes the predictor on the way, so that each token gets its real share.
     """
     device, columns = random.device, len(encoder.tokens)
@@ -34,6 +36,7 @@ def draw(
     states, weights = np.zeros(steps.shape, np.uint8), torch.zeros(count, device=device)
     sums = torch.zeros(1, count, predictor.widths[0], device=device)
     scores = torch.zeros(1, count, 2 * columns, device=device)
+    is_dead_end = np.zeros(count, bool)
     heads = {
         at: (head, row) for head in predictor.every_head for row, at in enumerate(head.members)
     }
@@ -66,11 +69,12 @@ def draw(
         steps[tokens.column], states[tokens.column] = tokens.decode(
             picked, spans, allowed, base, within_bins
         )
+        is_dead_end |= tokens.has_no_value(base) & (states[tokens.column] == PRESENT)
         chosen, new = tokens.encode(steps, states[tokens.column], base)
         scores[0, :, 2 * at : 2 * at + 2] = torch.from_numpy(new).float().t()
         own_scores = scores[:, :, 2 * at : 2 * at + 2]
         sums += predictor.embed(torch.from_numpy(chosen).to(device)[None], own_scores, own)
-    return encoder.table(steps, states), weights.cpu().numpy()
+    return encoder.table(steps, states), np.where(is_dead_end, -np.inf, weights.cpu().numpy())
 
 
 def _factors_for(shares: Tensor, chances: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from cdgmc.generators.autoregressive.tokens import Tokens
 from cdgmc.generators.codes import Code
 from cdgmc.generators.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
-from cdgmc.generators.feasible import Clauses, clauses_by_column
+from cdgmc.generators.feasible import Clauses, clauses_between, clauses_by_column
 from cdgmc.generators.round_numbers import safe_range
 from cdgmc.runtime.fields import PRESENT, Field
 from cdgmc.runtime.schema import Values
@@ -41,7 +41,8 @@ class TokenEncoder(Encoder):
         clauses: dict[int, Clauses] = {}
         presence: dict[int, int] = {}
         if rules:
-            plan = rules.plan_within(encoder._ranges(table, rules, min_count))
+            ranges = encoder._ranges(table, rules, min_count)
+            plan = rules.plan_within(ranges, table, min_count)
             linked = {
                 rules.positions[name]
                 for step in plan.steps()
@@ -54,6 +55,8 @@ class TokenEncoder(Encoder):
             clauses = {
                 rules.positions[name]: by_column[rules.positions[name]] for name in plan.order
             }
+            for column, (low, high) in ranges.items():
+                clauses[column] += clauses_between(column, float(low), float(high))
         steps, states = encoder._steps(table, presence)
         for column in _drawing_order(clauses, presence, len(fields)):
             field = fields[column] if column < len(fields) else None

@@ -27,6 +27,7 @@ _AVERAGED_STEPS = 60
 _CELLS_A_PASS = 2**12
 _ROWS_A_PASS = 4096
 _ROWS_TO_MATCH = 8192
+_FEWEST_DRAWN = 64
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -107,7 +108,12 @@ class _Network(ColumnwiseNetwork):
         return [rows.take(slice(start, start + size)) for start in range(0, len(rows.hot), size)]
 
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
-        return self.draw_guided(encoder, count, random, NO_GUIDE)[0]
+        """Without the rows that met a dead end, which a correction would push out of range."""
+        table, weights = self.draw_guided(encoder, max(count, _FEWEST_DRAWN), random, NO_GUIDE)
+        is_kept = np.isfinite(weights)
+        # If most rows do, the ranges of a tiny table do not fit its rules, and have to give way.
+        is_kept |= is_kept.mean() < 0.5
+        return table.take(slice(count) if is_kept.all() else np.flatnonzero(is_kept)[:count])
 
     def column_order(self) -> list[int]:
         return [tokens.column for tokens in self._tokens]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from cdgmc.generators.autoregressive.marginal import Marginal
+from cdgmc.generators.marginal import Marginal
 
 # Periods in grid steps, each with the width at which it is judged.
 _PERIODS = {7: 1, 10: 1, 100: 1, 1000: 1, 10_000: 1, 86_400: 3600, 604_800: 3600}

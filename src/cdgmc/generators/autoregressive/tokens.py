@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from cdgmc.generators.autoregressive.marginal import ROWS_A_BIN, Marginal
 from cdgmc.generators.autoregressive.texture import Texture
 from cdgmc.generators.feasible import ROUNDING, Clauses, Feasible, feasible
+from cdgmc.generators.marginal import ROWS_A_BIN, Marginal
 from cdgmc.runtime.fields import PRESENT, Field
 
 _MOST_BINS, _PRIVATE_BINS = 64, 20
@@ -133,6 +133,11 @@ class Tokens:
         return feasible(
             self.clauses if clauses is None else clauses, self.column, steps, self.on_grid
         )
+
+    def has_no_value(self, allowed: Feasible) -> np.ndarray:
+        """The rows whose bounds cross by more than a rounding."""
+        width = float(self.plain.ends[-1] - self.plain.starts[0])
+        return np.asarray(allowed.low > allowed.high + (0 if self.on_grid else _POINT * width))
 
     def encode(
         self, steps: np.ndarray, states: np.ndarray, allowed: Feasible

@@ -28,7 +28,7 @@ from cdgmc.grammar.document import Document
 from cdgmc.runtime.columns.base import is_text
 from cdgmc.runtime.columns.inference import locate
 from cdgmc.runtime.fields import MISSING, PRESENT, Field
-from cdgmc.runtime.schema import Values, read_table, wishes_by_position, with_dtype
+from cdgmc.runtime.schema import Values, names_in_rules, read_table, wishes_by_position, with_dtype
 from cdgmc.runtime.tables.base import Options, Table
 from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
 from cdgmc.runtime.tables.frame import FrameTable
@@ -61,7 +61,7 @@ def describe(
     budget: Budget,
 ) -> Described:
     ruled = {at: name for name, at in locate(document, table.header).items()}
-    names = [ruled.get(at, name) for at, name in enumerate(table.header)]
+    names = names_in_rules(document, table.header)
     wishes = wishes_by_position(column_types, table.header, ruled, document)
     forms = _forms(columns, names, wishes, document, budget)
     fields = _fields(table, columns, names, forms, {}, document)
@@ -95,6 +95,9 @@ def describe(
         message = f"common labels in column {names[at]!r} are not valid text; if the table is CSV, "
         warnings.warn(message + ENCODING_ADVICE, CdgmcWarning, stacklevel=6)
     for at in (at for at in labelled if not labels[at].keys() - {""}):
+        if labels[at][""] > budget.rows / 2:
+            _warn_of_a_blank_column(names[at])
+            continue
         if at in ruled:
             raise _too_few_rows("labels", names[at], "declare them with `category`")
         forms[at] = "identifier"
@@ -284,8 +287,7 @@ def _learn_numbers(
     if not len(histogram.counts):
         if not gaps.any():
             raise _too_few_rows("range", field.name, "declare both bounds in the rules")
-        message = f"too few rows have a value in column {field.name!r}, so it is always missing"
-        warnings.warn(message, CdgmcWarning, stacklevel=2)
+        _warn_of_a_blank_column(field.name)
     for _ in range(ZOOMS if len(histogram.counts) else 0):
         histogram = zoom(histogram, steps, bool(scale), counter)
     return _Learned(steps / (scale or 1), states, histogram, gaps)
@@ -319,6 +321,11 @@ def _within(
         np.where(fits, real, values[others]),
         np.where(fits, learned.states, states[others]).astype(np.uint8),
     )
+
+
+def _warn_of_a_blank_column(name: object) -> None:
+    message = f"too few rows share a value in column {name!r}, so it is always missing"
+    warnings.warn(message, CdgmcWarning, stacklevel=3)
 
 
 def _too_few_rows(what: str, name: object, remedy: str) -> DataError:

@@ -23,7 +23,13 @@ def fold(name: str) -> str:
 
 
 def locate(document: Document, header: Sequence[str]) -> dict[str, int]:
-    """Where the ruled columns are. Every other column that a declaration names must exist too."""
+    """Where the ruled columns are."""
+    positions = locate_named(document, header)
+    return {name: positions[name] for name in document.ruled_columns()}
+
+
+def locate_named(document: Document, header: Sequence[str]) -> dict[str, int]:
+    """Where the columns are that a rule or a declaration names. All must exist."""
     ruled = document.ruled_columns()
     if document.positional and not set(ruled) <= set(header):
         header = [f"y_{position}" for position in range(len(header))]
@@ -46,8 +52,7 @@ def locate(document: Document, header: Sequence[str]) -> dict[str, int]:
             problems.append(f"the rules call one column both {found[places[0]]!r} and {name!r}")
     if problems:
         raise DataError("\n".join(problems[:20]))
-    position_of = {name: position for position, name in found.items()}
-    return {name: position_of[name] for name in ruled}
+    return {name: position for position, name in found.items()}
 
 
 def first_readings(document: Document, decimal: str, date_format: str | None) -> dict[str, Reading]:
