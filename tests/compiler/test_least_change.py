@@ -65,6 +65,17 @@ class Case:
         prices = {name: self.random.randint(200, 2000) * CENT for name in "ab"}
         return [("cmp", {"c": -1, **prices}, 0, "=="), *(("cmp", {n: 1}, 0, ">=") for n in "ab")]
 
+    def multiple(self):
+        """A lattice and a conditional sum, each beside a gap."""
+        self.steps = {"a": CENT, "b": Fraction(1)} | self.random.choice([{}, {"c": CENT}])
+        low, stride = self.random.randint(0, 30), self.random.randint(1, 900) * CENT
+        sides = (
+            ("cmp", {"a": 1}, low, "<="),
+            ("cmp", {"a": 1}, low + self.random.randint(1, 30), ">="),
+        )
+        total = "or", ("cmp", {"c": 1, "a": -1, "b": -1}, 0, "=="), ("cmp", {"c": 1}, 200, ">=")
+        return [("cmp", {"a": -1, "b": stride}, 0, "=="), ("or", *sides), total]
+
     def mixed(self):
         self.steps.pop(self.random.choice("abc"), None)
         rules = [self.comparison([">", "<", ">=", "<="]) for _ in range(self.random.randint(2, 4))]
@@ -133,7 +144,7 @@ def assert_least(case, space, before, after):
 
 
 @pytest.mark.filterwarnings("ignore:.*never holds")
-@pytest.mark.parametrize("kind", ["band", "prices", "mixed", "dictionary"])
+@pytest.mark.parametrize("kind", ["band", "prices", "multiple", "mixed", "dictionary"])
 @given(seed=st.integers(0, 2**32))
 def test_a_row_gets_its_least_change_unless_a_fixed_cell_forbids_any(kind, seed):
     case = Case(kind, seed)
@@ -170,8 +181,8 @@ def test_repair_moves_a_real_column_no_further_than_the_layer_does():
 
 
 def test_a_search_that_runs_too_long_names_the_row_and_the_rule(monkeypatch):
-    monkeypatch.setattr(exact, "_MOST_DEAD_ENDS", 20)
+    monkeypatch.setattr(exact, "_MOST_DEAD_ENDS", 2)
     text = "decimal(2) t\nt == 19.99*a + 12.49*b + 9.95*c\ninteger a, b, c\norder t\n"
     rules = cdgmc.compile(text + "a >= 0\nb >= 0\nc >= 0")
-    with pytest.raises(cdgmc.RowError, match=r"row 2 .*line 2 \(t == .*20 changes"):
+    with pytest.raises(cdgmc.RowError, match=r"row 2 .*line 2 \(t == .*2 changes"):
         rules.repair(pd.DataFrame({"t": [9.95, 15.0], "a": 0, "b": 0, "c": 1}))

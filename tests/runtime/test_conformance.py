@@ -57,6 +57,20 @@ CASES = [
         (1, 1, 32.48),
     ),
     # Conditions
+    ("integer n, k; order n, k; n == 1000*k; n <= 4500 or n >= 8000", (6200, 0), (8000, 8)),
+    ("decimal(2) p; p in {0.13, 0.15}", (0.14,), (0.13,)),
+    ("decimal(2) p; integer k; order p, k; p == 0.04*k", (0.14, 0), (0.12, 3)),
+    (
+        "decimal(2) a, b, c; order b, c, d, a; a in {235, 280}; d == c + a or b >= 315",
+        (235, 1, 35.55, 285),
+        (235, 1, 35.55, 270.55),
+    ),
+    (
+        "integer a, b, c, d; decimal(2) t; order t, a, b, c, d; min(a, b, c, d) >= 0; "
+        "t == 199.99*a + 349.95*b + 49.90*c + 12.49*d",
+        (0, 0, 0, 0, 660),
+        (0, 0, 13, 1, 661.19),
+    ),
     ("columns a, t; t in {36, 60}; if a < 10 then t < 60", (5, 60), (5, 36)),
     ("order paid, k; k in {0, 1}; if k >= 1 then paid > 0", (0, 1), (0, 0)),
     ("order a, b; if a > 0 then b == 0.5; if a > 1 then b > 0.5", (2, 0), (1, 0.5)),

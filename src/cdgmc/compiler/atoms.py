@@ -88,7 +88,7 @@ def cancel(pivot: Atom, other: Atom, column: str, grids: Container[str]) -> Atom
     pivot_factor, other_factor = -in_other if in_pivot > 0 else in_other, abs(in_pivot)
     terms = add_terms((pivot_factor, pivot.terms), (other_factor, other.terms))
     constant = pivot_factor * pivot.constant + other_factor * other.constant
-    atom = make_atom(terms, constant, _joint_relation(pivot, other), grids)
+    atom = make_atom(terms, constant, _joint_relation(pivot, other, column in grids), grids)
     if isinstance(atom, bool) or TOLERANCE_SIGN[atom.relation] > 0 or on_grid(atom.terms, grids):
         return atom
     rounds = column not in grids and not _is_a_float(pivot, grids) and not _is_a_float(other, grids)
@@ -114,14 +114,16 @@ def _shortened(room: Mapping[str, float]) -> tuple[tuple[str, float], ...]:
     return (*constant, *sorted((name, weight + share) for weight, name in kept))
 
 
-def _joint_relation(pivot: Atom, other: Atom) -> str:
+def _joint_relation(pivot: Atom, other: Atom, cancels_a_grid: bool) -> str:
     if other.relation in EQUALITIES:
         return "=="
     relations = pivot.relation, other.relation
     for strict in (">>", ">"):
         if strict in relations:
             return strict
-    return "~>=" if all(TOLERANCE_SIGN[relation] > 0 for relation in relations) else ">="
+    # A grid's bounds can leave a single point, which a float reaches only by the tolerance.
+    enough = any if cancels_a_grid else all
+    return "~>=" if enough(TOLERANCE_SIGN[relation] > 0 for relation in relations) else ">="
 
 
 def _is_a_link(atom: Atom, grids: Container[str]) -> bool:

@@ -1,16 +1,17 @@
 """Correct one row in exact arithmetic. Only rows that a fast pass cannot settle come here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
+from itertools import chain, islice
 from typing import NamedTuple
 
 from cdgmc.compiler.portable.formats import Format
 from cdgmc.compiler.portable.lessons import Lessons
 from cdgmc.compiler.portable.placing import Margin, Placement
-from cdgmc.compiler.portable.plan import MARGINS, SHARES, Exact, Group, Plan, magnitude
+from cdgmc.compiler.portable.plan import MARGINS, SHARES, Exact, Group, Plan, Step, magnitude
 from cdgmc.errors import RowError
 
-_MOST_DEAD_ENDS = 10_000  # in the search for one row: a few seconds
+_MOST_DEAD_ENDS = 10_000  # in each search for one row: some seconds
 
 
 class Walk(NamedTuple):
@@ -38,10 +39,26 @@ class RowSolver:
             for times in MARGINS:
                 if not (roomier := self._walk(Margin(Fraction(times), size))).dead_end:
                     return roomier
-        found = self._search(walk.dead_end)
-        if isinstance(found, str):
-            raise RowError(f"{row_name} cannot be corrected: {found}")
-        return found
+        return self._race(walk.dead_end, f"{row_name} cannot be corrected")
+
+    def _race(self, dead_end: Placement, failure: str) -> Walk:
+        """Two searches in turn, which agree on the result but not on how soon they find it.
+
+        Lattices and leaps suit columns with many values. With few, trying each tells more.
+        """
+        steps = self._group.steps
+        plain = [step._replace(lattice=None) if step.scale else step for step in steps]
+        searches = zip(self._search(steps, True), self._search(plain, False), strict=False)
+        for outcome in islice(chain.from_iterable(searches), 2 * _MOST_DEAD_ENDS):
+            if outcome and not outcome.dead_end:
+                return outcome
+            if outcome and outcome.dead_end:
+                blamed = outcome.dead_end if outcome.dead_end.step.fixed else dead_end
+                raise RowError(f"{failure}: {self._reason(blamed)}")
+        raise RowError(
+            f"{failure}: {self._reason(dead_end)}, and {_MOST_DEAD_ENDS:,} changes to the earlier "
+            "columns gave it none; loosen these rules, or try another order"
+        )
 
     def _walk(self, margin: Margin | None = None, with_derived: bool = True) -> Walk:
         values: dict[str, Exact] = {}
@@ -60,12 +77,11 @@ class RowSolver:
             picks.append(placed[1])
         return Walk(values, picks, None)
 
-    def _search(self, first_dead_end: Placement) -> Walk | str:
+    def _search(self, steps: Sequence[Step], may_leap: bool) -> Iterator[Walk | None]:
         """Walk, and from each dead end go back to the last column that its lesson reads.
 
-        Returns the least change, or why there is none.
+        Yields None at each of those, and then the least change or a dead end with no way out.
         """
-        steps, dead_ends = self._group.steps, 0
         values: dict[str, Exact] = {}
         picks: dict[str, int] = {}
         path: dict[str, Placement] = {}  # of the columns that have a value, in order
@@ -79,22 +95,18 @@ class RowSolver:
                 values[column], picks[column] = placed
                 path[column], placement = placement, None
                 continue
-            if placement.step.fixed:
-                return self._reason(placement)
-            lesson = Lessons(path, values, self._formats).from_dead_end(placement)
+            lessons = Lessons(path, values, self._formats, may_leap)
+            lesson = None if placement.step.fixed else lessons.from_dead_end(placement)
             if lesson is None or not lesson.atoms:
-                return self._reason(first_dead_end)
-            if (dead_ends := dead_ends + 1) > _MOST_DEAD_ENDS:
-                return (
-                    f"{self._reason(first_dead_end)}, and {_MOST_DEAD_ENDS:,} changes to the "
-                    "earlier columns gave it none; loosen these rules, or try another order"
-                )
+                yield Walk(values, [], placement)
+                return
+            yield None
             read = {name for atom in lesson.atoms for name, _ in atom.terms}
             column, placement = path.popitem()
             while column not in read:
                 column, placement = path.popitem()
             placement.learn(lesson)
-        return Walk(values, [picks[step.column] for step in steps], None)
+        yield Walk(values, [picks[step.column] for step in steps], None)
 
     def _reason(self, dead_end: Placement) -> str:
         step = dead_end.step

@@ -57,7 +57,9 @@ class Lessons:
         earlier: Mapping[str, Placement],
         values: Mapping[str, Exact],
         formats: Mapping[str, Format],
+        may_leap: bool,
     ) -> None:
+        self._may_leap = may_leap
         self._earlier, self._values, self._formats = earlier, values, formats
 
     def from_dead_end(self, dead_end: Placement) -> Clause | None:
@@ -110,7 +112,7 @@ class Lessons:
         """The limits are on a whole number, and lie between its values -1 and 0."""
         split = [lower.raised(1), upper]
         read = [name for name in self._earlier if name in lower.terms or name in upper.terms]
-        if not read or not self._formats[read[-1]].scale:
+        if not (self._may_leap and read) or not self._formats[read[-1]].scale:
             return split
         if len(read) > 1 and len(self._earlier[read[-1]].lessons) < _SPLITS_BEFORE_A_LEAP:
             return split

@@ -14,7 +14,7 @@ class Lattices:
 
     def __init__(self, slots: Sequence[Slot], layout: Layout) -> None:
         lattices = [slot.lattice or Strides() for slot in slots]
-        self._applies = layout.column([bool(slot.lattice) for slot in slots], torch.bool)
+        self.applies = layout.column([bool(slot.lattice) for slot in slots], torch.bool)
         self._owners = layout.index([at for at, each in enumerate(lattices) for _ in each.sources])
         self._sources = layout.index([source for each in lattices for source in each.sources])
         self._weights = layout.column([weight for each in lattices for weight in each.weights])
@@ -30,8 +30,10 @@ class Lattices:
         terms = registers.index_select(0, self._sources) * self._weights
         offsets = self._constants.expand_as(own).index_add(0, self._owners, terms)
         offsets = torch.where(self._on_grid, offsets.round(), offsets)
+        is_stored = (own / self._scales).to(given.dtype) == given
         given = given * self._scales
-        wanted = torch.where((given - own).abs() <= 0.5 * self._on_grid, given, own)
+        was_rounded = ((given - own).abs() <= 0.5 * self._on_grid) & ~is_stored
+        wanted = torch.where(was_rounded, given, own)
         strides = ((wanted - offsets) / self._strides - 0.5).ceil()
         if low is not None:
             strides = strides.maximum(((low - offsets) / self._strides).ceil())
@@ -39,4 +41,4 @@ class Lattices:
             strides = strides.minimum(((high - offsets) / self._strides).floor())
         points = offsets + strides * self._strides
         reals = points.float().double() if self._narrow else points
-        return torch.where(self._applies, torch.where(self._on_grid, points.round(), reals), own)
+        return torch.where(self.applies, torch.where(self._on_grid, points.round(), reals), own)

@@ -64,6 +64,11 @@ class Wave:
         own, given = registers[self.rows], given[self.rows]
         low, high = limits.low, limits.high
         start = own.clone() if self._is_category else own
+        if self._lattices and self._has_holes:
+            # From inside a hole, the nearer edge need not have the nearer lattice point.
+            clamped = own.clamp(low, high) if limits.is_limited else own
+            was_in_a_hole = self._push(clamped, limits, 1) != clamped
+            stuck.append((self._slots, was_in_a_hole & self._lattices.applies))
         if self._landings is self._limits:
             self._move(own, given, limits)
         else:
@@ -87,7 +92,7 @@ class Wave:
             own.clamp_(low, high)
         if self._has_holes:
             up, down = (self._push(own, limits, sign) for sign in (1, -1))
-            take_up = given > (up * 0.5 + down * 0.5) / self._scales
+            take_up = given > ((up * 0.5 + down * 0.5) / self._scales).to(given.dtype)
             if low is not None:
                 take_up |= down < low
             if high is not None:

@@ -147,7 +147,7 @@ def warn_of_absent_labels(document: Document, profiles: Mapping[str, Profile]) -
         seen = profiles[name].labels
         named = {fold(label): label for label in labels}
         for text in (text for text in seen if named.get(fold(text), text).strip() != text):
-            if named[fold(text)] in seen and text not in labels:
+            if named[fold(text)] in seen and text not in labels and name not in document.types:
                 message = f"column {name!r} also spells {named[fold(text)]!r} in another way"
                 warnings.warn(
                     f"{message}, which counts as another label", CdgmcWarning, stacklevel=2

@@ -239,7 +239,9 @@ def _leave_gaps(
     given = v.load(registers, step.register + GIVEN)
     up, up_pick = _push(registers, first_hole, holes, value, pick, 1.0)
     down, down_pick = _push(registers, first_hole, holes, value, pick, -1.0)
-    take_up = ((given > (up * 0.5 + down * 0.5) / scale) | (down < low)) & (up <= high)
+    middle = (up * 0.5 + down * 0.5) / scale
+    middle = v.to_float32(middle) if step.narrow else middle
+    take_up = ((given > middle) | (down < low)) & (up <= high)
     value, pick = v.select(take_up, up, down), v.select(take_up, up_pick, down_pick)
     if step.category:
         first, _ = _push(registers, first_hole, holes, low, pick, 1.0)
@@ -254,13 +256,18 @@ def _leave_gaps(
     wanted = value
     if step.scale:
         offset = v.rint(offset)
-        wanted = v.select(v.magnitude(given * scale - value) <= 0.5, given * scale, value)
+        stored = v.to_float32(value / scale) if step.narrow else value / scale
+        was_rounded = (v.magnitude(given * scale - value) <= 0.5) & (stored != given)
+        wanted = v.select(was_rounded, given * scale, value)
     strides = v.ceil((wanted - offset) / step.stride - 0.5)
     strides = v.larger(strides, v.ceil((low - offset) / step.stride))
     point = offset + v.smaller(strides, v.floor((high - offset) / step.stride)) * step.stride
     point = v.rint(point) if step.scale else v.to_float32(point) if step.narrow else point
     point = v.select(offset == offset, point, value)
-    return point, pick, _push(registers, first_hole, holes, point, pick, 1.0)[0] != point
+    # From inside a hole, the nearer edge need not have the nearer lattice point.
+    was_in_a_hole = (up != down) & (offset == offset)
+    is_in_a_hole = _push(registers, first_hole, holes, point, pick, 1.0)[0] != point
+    return point, pick, was_in_a_hole | is_in_a_hole
 
 
 @called
