@@ -76,6 +76,13 @@ class Case:
         total = "or", ("cmp", {"c": 1, "a": -1, "b": -1}, 0, "=="), ("cmp", {"c": 1}, 200, ">=")
         return [("cmp", {"a": -1, "b": stride}, 0, "=="), ("or", *sides), total]
 
+    def listed(self):
+        """A real sum of cents, one of which has a list of values or a range."""
+        self.steps, (low, high) = {"a": CENT, "b": CENT}, sorted(self.random.sample(range(60), 2))
+        listing = "or", ("cmp", {"a": 1}, low, "=="), ("cmp", {"a": 1}, high, "==")
+        limits = self.random.choice([listing, between({"a": 1}, low, high)])
+        return [("cmp", {"c": 1, "a": -1, "b": -1}, 0, "=="), limits]
+
     def mixed(self):
         self.steps.pop(self.random.choice("abc"), None)
         rules = [self.comparison([">", "<", ">=", "<="]) for _ in range(self.random.randint(2, 4))]
@@ -144,7 +151,7 @@ def assert_least(case, space, before, after):
 
 
 @pytest.mark.filterwarnings("ignore:.*never holds")
-@pytest.mark.parametrize("kind", ["band", "prices", "multiple", "mixed", "dictionary"])
+@pytest.mark.parametrize("kind", ["band", "prices", "multiple", "listed", "mixed", "dictionary"])
 @given(seed=st.integers(0, 2**32))
 def test_a_row_gets_its_least_change_unless_a_fixed_cell_forbids_any(kind, seed):
     case = Case(kind, seed)

@@ -23,6 +23,7 @@ import torch
 import cdgmc
 from cdgmc.compiler.limits import TooLarge
 from cdgmc.generators import DPCTGAN, Autoregressive
+from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.private import budget, description, secret
 from cdgmc.generators.private.cells import RawColumn
 from cdgmc.generators.private.counting import Counter
@@ -308,6 +309,13 @@ def gappy(*rows):
     return pd.DataFrame([*rows, *plain], columns=list("abc"), dtype=float)
 
 
+@pytest.fixture
+def plans_only_for_repairs(monkeypatch):
+    """The model also plans patterns, of its made-up table."""
+    monkeypatch.setattr(Enforcement, "plan_within", lambda rules, *_: rules.plan())
+
+
+@pytest.mark.usefixtures("plans_only_for_repairs")
 def test_a_row_whose_blanks_need_too_large_a_plan_is_dropped(monkeypatch):
     tries = mock.Mock(side_effect=TooLarge("they pass a limit").in_group(["a"]))
     monkeypatch.setattr(patterns, "plan_group", tries)
@@ -320,6 +328,7 @@ def test_a_row_whose_blanks_need_too_large_a_plan_is_dropped(monkeypatch):
     assert tries.call_count == 2
 
 
+@pytest.mark.usefixtures("plans_only_for_repairs")
 def test_no_row_is_repaired_by_the_plans_of_others(monkeypatch):
     monkeypatch.setattr(patterns.Patterns, "pooled_plan", mock.Mock(side_effect=AssertionError))
     found = fit(gappy(*[(90, 10, None), (50, 50, None)] * 50), rules=GAPPY, column_types={})

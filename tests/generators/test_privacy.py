@@ -332,8 +332,9 @@ def test_a_small_table_gets_a_warning():
         quick(Autoregressive, epsilon=2, rules="0 <= age <= 120").fit(people(200)[["age"]])
 
 
-def test_a_blank_column_stays_blank(tmp_path):
+@pytest.mark.parametrize("rules", [None, "fee >= 0"])
+def test_a_blank_column_stays_blank(rules, tmp_path):
     people().assign(fee=None).to_csv(tmp_path / "data.csv", index=False)
     with pytest.warns(cdgmc.CdgmcWarning, match="'fee', so it is always missing"):
-        fitted = quick(Autoregressive).fit(tmp_path / "data.csv")
+        fitted = quick(Autoregressive, rules=rules).fit(tmp_path / "data.csv")
     assert fitted.sample(200)["fee"].isna().all()

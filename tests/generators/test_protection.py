@@ -194,3 +194,11 @@ def test_the_first_rows_offset_is_not_kept():
     seen = [f"2020-03-{1 + n % 28:02}T{n % 24:02}:{n % 59:02}:00+01:00" for n in range(199)]
     real = staff().assign(seen=["2020-03-02T10:00:00+05:45", *seen])
     assert quick(TVAE).fit(real).sample(50)["seen"].str.endswith("+01:00").all()
+
+
+@pytest.mark.parametrize("offsets", [["+05:45"], [f"+0{hour}:45" for hour in range(6)]])
+def test_a_rare_offset_is_not_stored(offsets):
+    seen = [f"2020-03-1{day}T10:00:00{offset}" for day, offset in enumerate(offsets)]
+    field = quick(TVAE).fit(staff().assign(seen=pd.Series(seen))).encoder_.fields[-1]
+    assert field.template[0].as_py().endswith("+00:00")
+    assert field.to_json()["column"]["zone"] == "UTC"

@@ -57,6 +57,11 @@ CASES = [
         (1, 1, 32.48),
     ),
     # Conditions
+    (
+        "decimal(2) a, c; order c, d, a; a in {235, 280}; d == c + a",
+        (235, 10.51, 245.52),
+        (235, 10.51, 245.51),
+    ),
     ("integer n, k; order n, k; n == 1000*k; n <= 4500 or n >= 8000", (6200, 0), (8000, 8)),
     ("decimal(2) p; p in {0.13, 0.15}", (0.14,), (0.13,)),
     ("decimal(2) p; integer k; order p, k; p == 0.04*k", (0.14, 0), (0.12, 3)),

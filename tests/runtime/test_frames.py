@@ -219,7 +219,7 @@ def test_a_grid_holds_for_the_whole_table(monkeypatch, text):
 @pytest.mark.filterwarnings("ignore:column 'sex'")
 def test_another_spelling_of_a_label_is_repaired_to_that_label():
     text = 'category sex: "female", "male", "07"\nfixed births\nif births > 0 then sex == "female"'
-    cells = ["Male", " MALE ", "Fe-male.", "7.0", "Male", "other", "male"]
+    cells = ["Male", " MALE ", "Fe-ma le .", "7.0", "Male", "other", "male"]
     frame = pd.DataFrame({"sex": cells, "births": [0, 0, 0, 0, 2, 0, 0]})
     repaired = cdgmc.compile(text).repair_with_report(frame)
     assert repaired.frame["sex"].tolist() == [

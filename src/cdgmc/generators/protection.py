@@ -7,6 +7,7 @@ a range: see `round_numbers.py`.
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC
 from itertools import compress
 from typing import NamedTuple
 
@@ -128,6 +129,7 @@ class _Column:
         is_coded = len(self._levels) <= MOST_LEVELS and rare.sum() < self._min_count
         if self._present.sum() < self._min_count:
             self._blank(rare)
+            self._forget_zone()
         elif len(common) and (is_coded or low == high):
             nearest = np.searchsorted(common[:-1] / 2 + common[1:] / 2, self._values[rare])
             self._values[rare] = common[nearest]
@@ -146,6 +148,13 @@ class _Column:
         gaps = self._states[~self._present]
         self._states[rows] = np.bincount(gaps).argmax() if len(gaps) else MISSING
         self._note("they are blank" if len(self._common) else "the column is always blank")
+
+    def _forget_zone(self) -> None:
+        """In text it comes from the cells, and not from the column's type."""
+        column = self.field.column
+        if column.type.zone and is_text(self.field.template):
+            in_utc = column._replace(type=column.type._replace(zone=UTC))
+            self.field = replace(self.field, column=in_utc)
 
     def _keep_labels(self, labels: tuple[str, ...]) -> None:
         column, template = self.field.column, self.field.template

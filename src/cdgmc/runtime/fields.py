@@ -102,6 +102,8 @@ class Field:
             new = series.dropna().drop_duplicates()
             every = [*known, *new[~new.isin(known)]]
             return pd.Series(pd.Categorical(series, every, ordered))
+        if self.dtype == "str":  # it is that already, and pandas 2 would spell a gap as "None"
+            return series
         return series.astype(pd.api.types.pandas_dtype(self.dtype))
 
     def _with_codes(self, values: np.ndarray, states: np.ndarray) -> tuple[Column, np.ndarray]:

@@ -27,7 +27,7 @@ from cdgmc.runtime.columns.inference import (
 )
 from cdgmc.runtime.columns.labels import Labels
 from cdgmc.runtime.columns.reading import read_cells
-from cdgmc.runtime.fields import MISSING, PRESENT, Field
+from cdgmc.runtime.fields import FEWEST_ROWS, MISSING, PRESENT, Field
 from cdgmc.runtime.identifiers import as_identifier, is_identifier
 from cdgmc.runtime.tables.base import Table
 from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
@@ -221,6 +221,9 @@ def _template(cells: Cells, column: Column, states: np.ndarray) -> pa.Array:
         styles = pc.replace_substring_regex(array.take(rows), r"^[\d-]+([T ]?)[\d:.]*", r"\1")
         numbered = styles.dictionary_encode().indices.to_numpy()
         rows = rows[numbered == np.bincount(numbered).argmax()]
+        cell = cells.encode(rows[:1], np.array([value]), column)
+        if len(rows) < FEWEST_ROWS:
+            return pc.replace_substring_regex(cell, r"(:\d\d)[-+]\d\d(:?)\d\d$", r"\1+00\200")
     return cells.encode(rows[:1], np.array([value]), column)
 
 

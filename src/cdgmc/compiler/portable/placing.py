@@ -208,6 +208,9 @@ class Placement:
         offset = sign * (lattice.constant + sum(v * self._values[n] for n, v in lattice.terms))
         strides = Fraction(edge - offset, lattice.stride)
         whole = math.floor(strides) + 1 if strict else math.ceil(strides)
+        before = self.format.nearest(offset + (whole - 1) * lattice.stride)
+        if before >= least:  # that point lies short of the edge, but its float does not
+            return before
         return max(least, self.format.nearest(offset + whole * lattice.stride))
 
     def _push(self, sign: int, start: Exact, gaps: list[Gap]) -> tuple[Exact, int] | None:

@@ -22,6 +22,7 @@ class Lattices:
         self._strides = layout.column([each.stride for each in lattices])
         self._scales = layout.column([slot.step.scale or 1 for slot in slots])
         self._on_grid = layout.column([bool(slot.step.scale) for slot in slots], torch.bool)
+        self._roundings = layout.column([2 * s.format.epsilon * (not s.step.scale) for s in slots])
         self._narrow = slots[0].format.narrow
 
     def snap(
@@ -35,10 +36,15 @@ class Lattices:
         was_rounded = ((given - own).abs() <= 0.5 * self._on_grid) & ~is_stored
         wanted = torch.where(was_rounded, given, own)
         strides = ((wanted - offsets) / self._strides - 0.5).ceil()
+        # A limit may be a point's own float, rounded past it. If it is not, the row gets stuck.
         if low is not None:
-            strides = strides.maximum(((low - offsets) / self._strides).ceil())
+            strides = strides.maximum(self._strides_to(low, offsets, -1).ceil())
         if high is not None:
-            strides = strides.minimum(((high - offsets) / self._strides).floor())
+            strides = strides.minimum(self._strides_to(high, offsets, 1).floor())
         points = offsets + strides * self._strides
         reals = points.float().double() if self._narrow else points
         return torch.where(self.applies, torch.where(self._on_grid, points.round(), reals), own)
+
+    def _strides_to(self, limits: Tensor, offsets: Tensor, outwards: int) -> Tensor:
+        rounding = (limits.abs() + offsets.abs()).clamp_(max=1e300) * self._roundings
+        return (limits - offsets + outwards * rounding) / self._strides

@@ -26,7 +26,7 @@ from cdgmc.generators.private.counting import Counter
 from cdgmc.generators.private.histograms import CERTAIN, LIKELY, ZOOMS, Histogram, find_range, zoom
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.columns.base import is_text
-from cdgmc.runtime.columns.inference import locate
+from cdgmc.runtime.columns.inference import first_readings, locate
 from cdgmc.runtime.fields import MISSING, PRESENT, Field
 from cdgmc.runtime.schema import Values, names_in_rules, read_table, wishes_by_position, with_dtype
 from cdgmc.runtime.tables.base import Options, Table
@@ -133,6 +133,7 @@ def _forms(
         form = declared and (f"decimal({declared.places})" if declared.places else declared.kind)
         form = form or wishes.get(at) or "category" * (name in labelled) or column.stored_form()
         forms.append("boolean" if column.array.type == pa.bool_() else form or "")
+    readings = first_readings(document, ".", None)
     unknown = [at for at, form in enumerate(forms) if not form]
     for at in unknown:
         budget.parts["types"] = _TYPES_SHARE * budget.for_columns
@@ -145,7 +146,9 @@ def _forms(
         counts = dict(zip(FORMS, counter.cells(columns[at].forms(), len(FORMS)), strict=True))
         likeliest = max((form for kind in kinds for form in kind), key=counts.__getitem__)
         if counts[likeliest] < LIKELY * counter.deviation:  # nearly always missing, or too few rows
-            likeliest = "category" if is_text(columns[at].array) else kinds[0][-1]
+            is_measured = names[at] in readings and not readings[names[at]].may_be_text
+            is_labels = is_text(columns[at].array) and not is_measured
+            likeliest = "category" if is_labels else kinds[0][-1]
         finer = next(kind[kind.index(likeliest) :] for kind in kinds if likeliest in kind)
         certain = [form for form in finer if counts[form] > CERTAIN * counter.deviation]
         forms[at] = [likeliest, *certain][-1]

@@ -15,7 +15,7 @@ from cdgmc.runtime.columns.inference import fold
 
 def label_key(label: str) -> str:
     """The same for spellings such as `Paid off.` and `paid_off`, or `007` and `7.0`."""
-    joined = re.sub(r"(?<=[^\W\d])[ _-](?=\w)|\.$", "", fold(label))
+    joined = re.sub(r"(?<!\d) | (?!\d)|(?<=[^\W\d])[_-](?=\w)|\.$", "", fold(label))
     return re.sub(r"^0*(\d+)(\.0*)?$", r"\1", joined)
 
 

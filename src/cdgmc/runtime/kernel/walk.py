@@ -260,8 +260,13 @@ def _leave_gaps(
         was_rounded = (v.magnitude(given * scale - value) <= 0.5) & (stored != given)
         wanted = v.select(was_rounded, given * scale, value)
     strides = v.ceil((wanted - offset) / step.stride - 0.5)
-    strides = v.larger(strides, v.ceil((low - offset) / step.stride))
-    point = offset + v.smaller(strides, v.floor((high - offset) / step.stride)) * step.stride
+    # A limit may be a point's own float, rounded past it. If it is not, the row gets stuck.
+    rounding = 0.0 if step.scale else 2.0**-22 if step.narrow else 2.0**-51
+    below = v.smaller(v.magnitude(low) + v.magnitude(offset), v.splat(1e300)) * rounding
+    above = v.smaller(v.magnitude(high) + v.magnitude(offset), v.splat(1e300)) * rounding
+    strides = v.larger(strides, v.ceil((low - offset - below) / step.stride))
+    strides = v.smaller(strides, v.floor((high - offset + above) / step.stride))
+    point = offset + strides * step.stride
     point = v.rint(point) if step.scale else v.to_float32(point) if step.narrow else point
     point = v.select(offset == offset, point, value)
     # From inside a hole, the nearer edge need not have the nearer lattice point.
