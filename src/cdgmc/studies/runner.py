@@ -109,7 +109,8 @@ def _lifeline() -> tuple[Any, Any]:
 
 def _attempt(number: int, work: Callable[[], Result]) -> tuple[int, Result]:
     try:
-        with warnings.catch_warnings(record=True) as caught:
+        # On a cluster, scikit-learn would otherwise send its trees out as further jobs.
+        with warnings.catch_warnings(record=True) as caught, joblib.parallel_config("sequential"):
             warnings.simplefilter("always")
             result = work()
     except Exception as error:  # one fit must not end the others
