@@ -37,6 +37,7 @@ class Case:
         self.random = random = Random(seed)
         grids = [1, CENT, CENT, None] if kind == "mixed" else [1, CENT, CENT]
         self.steps = {name: Fraction(step) for name in "abc" if (step := random.choice(grids))}
+        self.implied_steps = {}
         self.formulas = getattr(self, kind)()
         self.columns = random.sample("abc", 3)
         if kind == "dictionary":
@@ -45,6 +46,8 @@ class Case:
         lines = [oracle.rule_file(self.columns, self.formulas, self.steps)]
         lines += [f"real {name}" for name in "abc" if name not in self.steps]
         lines += [f"fixed {name}" for name in self.fixed]
+        if kind == "listed":  # the sum implies it, and without it z3 cannot decide in time
+            self.implied_steps = {"c": CENT}
         if kind == "dictionary":
             lines += ['category s: "low", "mid", "high"', "date d, e"]
             self.steps |= dict.fromkeys("sde", Fraction(1))
@@ -155,7 +158,7 @@ def assert_least(case, space, before, after):
 @given(seed=st.integers(0, 2**32))
 def test_a_row_gets_its_least_change_unless_a_fixed_cell_forbids_any(kind, seed):
     case = Case(kind, seed)
-    space = oracle.Space(case.columns, case.formulas, case.steps)
+    space = oracle.Space(case.columns, case.formulas, case.steps | case.implied_steps)
     assume(space.allows())
     formulas = with_implied_equalities(case.formulas, space)
     rules = cdgmc.compile(case.text)
@@ -177,7 +180,8 @@ def test_a_row_gets_its_least_change_unless_a_fixed_cell_forbids_any(kind, seed)
             written = after | {n: Fraction(repr(float(after[n]))) for n in "abc"}
             assert oracle.is_valid(formulas, after if way else written, case.steps)
             assert all(after[name] == before[name] for name in case.fixed)
-            assert_least(case, space, before, after)
+            on_steps = {n: round(after[n] / step) * step for n, step in case.implied_steps.items()}
+            assert_least(case, space, before, after | on_steps)
 
 
 def test_repair_moves_a_real_column_no_further_than_the_layer_does():
