@@ -24,11 +24,13 @@ def sparse(seed, columns, count, width=3):
 def postal_codes(data):
     with gzip.open(data / "store" / "data.csv.gz", "rt", encoding="utf-8") as file:
         cities = {row["Postal Code"]: row["City"] for row in csv.DictReader(file)}
-    return "\n".join(
+    labels = ", ".join(f'"{city}"' for city in sorted(set(cities.values())))
+    rules = (
         f'if `Postal Code` == {int(float(code))} then City == "{city}"'
         for code, city in cities.items()
         if code
     )
+    return "\n".join([f"category City: {labels}", *rules])  # a layer needs the labels' codes
 
 
 def knapsacks(columns, count):
