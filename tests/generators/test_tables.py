@@ -242,3 +242,13 @@ def test_a_sample_has_the_training_files_encoding(tmp_path):
     model = TVAE(epochs=1).fit(tmp_path / "real.csv", encoding="cp1252")
     reloaded(model, tmp_path).sample_to(tmp_path / "fake.csv", 200)
     assert set(pd.read_csv(tmp_path / "fake.csv", encoding="cp1252")["Größe"]) == {"groß", "süß"}
+
+
+def test_a_whole_row_model_keeps_totals_near_their_range_under_a_price_list():
+    adults, kids = np.random.default_rng(0).integers(0, 4, (2, 200))
+    real = pd.DataFrame(
+        {"adults": adults, "kids": kids, "total": (1999 * adults + 1249 * kids) / 100}
+    )
+    rules = "integer adults, kids\ndecimal(2) total\norder total\nadults >= 0\nkids >= 0\n"
+    fitted = fit(real, rules=rules + "total == 19.99*adults + 12.49*kids")
+    assert fitted.sample(300, random_state=0)["total"].max() < real["total"].max() + 12.49

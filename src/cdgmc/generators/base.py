@@ -119,19 +119,22 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
         self.document_, self.order_ = document, document.trusted_first()
-        has_rules, cleaned = self.constrain != "off" and bool(document.statements), None
+        has_rules = self.constrain != "off" and bool(document.statements)
+        note_on_invalid_rows = None
         if has_rules:
             written = Enforcement(combine([document], self.order_), fields)
             if private:
                 private.clean(written, self.invalid_rows)
             else:
-                table, cleaned = written.clean(table, self.invalid_rows)
-        self.min_count_, as_read = self.min_count or default_min_count(table.rows), fields
+                table, note_on_invalid_rows = written.clean(table, self.invalid_rows)
+        self.min_count_ = self.min_count or default_min_count(table.rows)
+        fields_as_read = fields
         if not private:  # its table is made up
             fields = protect(fields, table, document, self.min_count_, seed)
-        warn_of_identifiers(as_read)
-        if cleaned:
-            warnings.warn(cleaned, CdgmcWarning, stacklevel=2)
+        # Only now, so that `protect` is the first to speak if an outcome vanishes.
+        warn_of_identifiers(fields_as_read)
+        if note_on_invalid_rows:
+            warnings.warn(note_on_invalid_rows, CdgmcWarning, stacklevel=2)
         rules = None
         if has_rules:
             if "order" not in saved:

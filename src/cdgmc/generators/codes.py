@@ -12,7 +12,7 @@ from cdgmc.runtime.fields import PRESENT, Field
 SPREADS = 4.0  # a mode's scalar runs from -1 to 1 over this many standard deviations each way
 _MIXTURE_SAMPLE = 2000
 _LIGHTEST_MODE = 0.005
-MOST_LEVELS = 10  # a number with no more values is a flag or a code
+MOST_LEVELS = 10  # a column of at most this many numbers is a flag or a code
 
 
 class Code(NamedTuple):
@@ -55,7 +55,7 @@ def learn_code(
         shares, (low, high) = (counts / len(present)).tolist(), levels[[0, -1]].tolist()
         return Code(levels.tolist(), [], shares, occurring, low, high)
     scale = field.column.format.scale
-    steps = np.rint(present * scale) if scale else present
+    steps = field.in_steps(present)
     low, high = (end / (scale or 1) for end in safe_range(steps, min_count, bool(scale)))
     if low == high:
         return Code([low], [], [1.0], occurring, low, high)

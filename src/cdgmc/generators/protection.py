@@ -26,7 +26,7 @@ from cdgmc.runtime.fields import FEWEST_ROWS, MISSING, PRESENT, Field
 from cdgmc.runtime.identifiers import as_identifier
 from cdgmc.runtime.schema import Values
 
-_MOST_OUTCOMES = 6  # a column with no more values reads as an outcome, such as "died"
+_MOST_OUTCOMES = 6  # a column with at most this many values holds outcomes, such as "died"
 _LARGEST_NUMBER = 1e300  # beyond it, the distance between two values can overflow
 _ADVICE = "--min-count (`min_count=`) sets this threshold"
 
@@ -115,7 +115,7 @@ class _Column:
         self._keep_labels(tuple(compress(labels, is_kept)))
 
     def forget_numbers(self) -> None:
-        """Only those of flags and codes, or too few to hide among each other. Others are spread."""
+        """Blank a nearly empty column, and snap a flag's rare values. `Marginal` hides the rest."""
         self._forget_categories(set())
         rare, common = self._is_rare, self._common
         if not rare.any():
@@ -136,8 +136,10 @@ class _Column:
             self._note("they got the nearest common value")
 
     def _can_be_blank(self) -> bool:
-        is_numpy = self.field.dtype is not None and self.field.dtype.startswith(("int", "uint"))
-        return not (is_numpy or self.field.dtype == "bool") or not self._present.all()
+        has_gaps = not self._present.all()
+        dtype = self.field.dtype or ""
+        dtype_has_no_blank = dtype.startswith(("int", "uint")) or dtype == "bool"
+        return has_gaps or not dtype_has_no_blank
 
     def _blank(self, rows: np.ndarray) -> None:
         if not self._can_be_blank():

@@ -50,6 +50,11 @@ class Field:
     def is_category(self) -> bool:
         return self.column.type.kind == "category"
 
+    def in_steps(self, values: np.ndarray) -> np.ndarray:
+        """Counted in steps if the column has a grid, and else as they are."""
+        scale = self.column.format.scale
+        return np.asarray(np.rint(values * scale)) if scale else values
+
     def stored(self, values: np.ndarray, states: np.ndarray, first_row: int) -> pa.Array:
         """The cells as the training table stored them."""
         if self.identifier is not None:

@@ -84,9 +84,11 @@ def kind_of(path: StrPath) -> str:
 
 
 def _source_kind(path: StrPath) -> str:
-    if not Path(path).is_file() and not Path(path).is_dir():
+    if Path(path).is_dir():
+        return "parquet"
+    if not Path(path).is_file():
         raise DataError(f"cannot read {path}: there is no such file")
-    return "parquet" if Path(path).is_dir() else kind_of(path)
+    return kind_of(path)
 
 
 def open_table(

@@ -158,7 +158,8 @@ class Placement:
             if endless := [gap for gap in entered if 1 not in gap.limits]:
                 return [*chain, endless[0]]
             chain.append(max(entered, key=lambda gap: gap.limits[1]))
-            after = self.storable(1, *chain[-1].limits[1][:2])
+            top = chain[-1].limits[1]
+            after = self.storable(1, top.edge, top.strict)
             entered = []
             while ahead and after is not None and not ahead[-1].limits[-1].allows(-after):
                 gap = ahead.pop()

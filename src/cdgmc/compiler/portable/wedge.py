@@ -17,10 +17,8 @@ class Ramp(NamedTuple):
         count, total = last - first + 1, 0
         start, slope, divisor = self.start + self.slope * first, self.slope, self.divisor
         while count:
-            (whole_slope, slope), (whole_start, start) = (
-                divmod(slope, divisor),
-                divmod(start, divisor),
-            )
+            whole_slope, slope = divmod(slope, divisor)
+            whole_start, start = divmod(start, divisor)
             total += whole_slope * count * (count - 1) // 2 + whole_start * count
             # What is left counts the points under a flat line, so count them along the other axis.
             count, start = divmod(slope * count + start, divisor)

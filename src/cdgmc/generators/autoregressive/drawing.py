@@ -69,7 +69,8 @@ def draw(
         steps[tokens.column], states[tokens.column] = tokens.decode(
             picked, spans, allowed, base, within_bins
         )
-        is_dead_end |= tokens.has_no_value(base) & (states[tokens.column] == PRESENT)
+        if tokens.clauses:
+            is_dead_end |= tokens.has_no_value(base) & (states[tokens.column] == PRESENT)
         chosen, new = tokens.encode(steps, states[tokens.column], base)
         scores[0, :, 2 * at : 2 * at + 2] = torch.from_numpy(new).float().t()
         own_scores = scores[:, :, 2 * at : 2 * at + 2]

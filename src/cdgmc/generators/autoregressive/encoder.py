@@ -74,11 +74,15 @@ class TokenEncoder(Encoder):
         self, table: Values, rules: Enforcement, min_count: int
     ) -> dict[int, tuple[Fraction, Fraction]]:
         """With `nights == left - came`, only the range of `nights` ties `left` to `came`."""
-        steps, ranges = self._steps(table, {})[0], {}
+        ranges = {}
         for column in rules.positions.values():
-            known, field = steps[column][table.states[column] == PRESENT], self.fields[column]
+            known, field = (
+                table.values[column][table.states[column] == PRESENT],
+                self.fields[column],
+            )
             if len(known) and not field.is_category:
-                low, high = safe_range(np.sort(known), min_count, bool(field.column.format.scale))
+                ordered, on_grid = np.sort(field.in_steps(known)), bool(field.column.format.scale)
+                low, high = safe_range(ordered, min_count, on_grid)
                 ranges[column] = Fraction(low), Fraction(high)
         return ranges
 
@@ -89,8 +93,7 @@ class TokenEncoder(Encoder):
         steps = np.where(states == PRESENT, 0.0, np.nan)
         for column, field in enumerate(self.fields):
             if field.identifier is None:
-                values, scale = table.values[column], field.column.format.scale
-                steps[column] += np.rint(values * scale) if scale else values
+                steps[column] += field.in_steps(table.values[column])
         return Values(steps, states)
 
     def encode(self, table: Values, seed: int | None) -> Rows:

@@ -110,10 +110,11 @@ class _Network(ColumnwiseNetwork):
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
         """Without the rows that met a dead end, which a correction would push out of range."""
         table, weights = self.draw_guided(encoder, max(count, _FEWEST_DRAWN), random, NO_GUIDE)
-        is_kept = np.isfinite(weights)
-        # If most rows do, the ranges of a tiny table do not fit its rules, and have to give way.
-        is_kept |= is_kept.mean() < 0.5
-        return table.take(slice(count) if is_kept.all() else np.flatnonzero(is_kept)[:count])
+        got_through = np.isfinite(weights)
+        # If most rows do not, a tiny table's ranges do not fit its rules and have to give way.
+        if got_through.all() or got_through.mean() < 0.5:
+            return table.take(slice(count))
+        return table.take(np.flatnonzero(got_through)[:count])
 
     def column_order(self) -> list[int]:
         return [tokens.column for tokens in self._tokens]

@@ -77,7 +77,7 @@ class Tokens:
         self, values: np.ndarray, allowed: Feasible, bins: int, min_count: int
     ) -> None:
         """Choose the anchor and the sides. Rows that had no choice tell nothing about either."""
-        varying = [side for side in (1, -1) if len(np.unique(allowed.edge(side))) > 1]
+        varying = [side for side in (1, -1) if (allowed.edge(side) != allowed.edge(side)[:1]).any()]
         if not varying:
             return
         self.sides = [0] if (allowed.low == allowed.high).any() else []
