@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cdgmc.generators import TVAE
-from cdgmc.studies.runner import Job, run_jobs
+from cdgmc.studies.runner import Job, run_tasks
 from tests.generators.tables import accounts
 
 
@@ -45,7 +45,7 @@ def test_silence(monkeypatch, stream, progress):
 
 def test_jobs_report_in_the_same_way(tmp_path, capsys):
     jobs = [Job({"number": number}, dict) for number in range(50)]
-    run_jobs(jobs, tmp_path, 1, None)
+    run_tasks(jobs, tmp_path, 1, None)
     lines = capsys.readouterr().err.split("\n")
     assert all(line.isprintable() for line in lines)
     assert [line.split(" ")[0] for line in lines] == ["1", "10", "20", "30", "40", "50", ""]

@@ -8,11 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 
-from cdgmc.compiler.emit import emit
-from cdgmc.compiler.explain import explain
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
-from cdgmc.compiler.portable.plan import Plan
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import open_types, tensor_types
 from cdgmc.errors import CdgmcError, CdgmcWarning
@@ -20,6 +17,9 @@ from cdgmc.files import StrPath
 from cdgmc.grammar.document import Document, read_document
 from cdgmc.grammar.parser import MAX_CHARACTERS
 from cdgmc.grammar.source import Source
+from cdgmc.plan.steps import Plan
+from cdgmc.targets.explain import explain
+from cdgmc.targets.pytorch import emit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
     from cdgmc.runtime.frames import Repaired
     from cdgmc.runtime.reports import CheckReport, RepairReport
-    from cdgmc.runtime.tables.base import Options, Table
-    from cdgmc.runtime.tables.frame import FrameTable
+    from cdgmc.tables.formats.base import Options, Table
+    from cdgmc.tables.formats.frames import FrameTable
 
 Frame = TypeVar("Frame")  # a pandas or Dask DataFrame
 
@@ -154,7 +154,7 @@ class Rules:
 
 
 def table_options(options: ReadOptions, each_row_alone: bool = False) -> "Options":
-    from cdgmc.runtime.tables.base import Options
+    from cdgmc.tables.formats.base import Options
 
     if options.get("decimal") not in (None, ".", ","):
         raise CdgmcError('the decimal mark is "." or ","')
@@ -168,7 +168,7 @@ def _is_dask(data: object) -> bool:
 def frame_table(data: object, options: ReadOptions, each_row_alone: bool = False) -> "FrameTable":
     import pandas as pd
 
-    from cdgmc.runtime.tables.frame import FrameTable
+    from cdgmc.tables.formats.frames import FrameTable
 
     if not isinstance(data, pd.DataFrame):
         hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"

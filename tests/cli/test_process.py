@@ -162,7 +162,7 @@ def test_ctrl_c_during_a_scan():
     prelude = """
 import threading, numba, numpy
 import cdgmc.cli.table_commands as commands
-from cdgmc.runtime.tables.scanning import scan
+from cdgmc.tables.formats.csv.scanning import scan
 def check(_):
     arguments = numpy.frombuffer(b"1,2\\n" * 4_000_000, "u1"), ord(","), True
     scan.compile(tuple(map(numba.typeof, arguments)))
@@ -185,8 +185,8 @@ def test_workers_end_with_the_command(number):
     # Three workers for two jobs: the one that never gets a job must end too.
     prelude = """
 import cdgmc.cli.evaluation_commands as commands
-from cdgmc.studies.runner import Job, run_jobs
-commands._study = lambda _: run_jobs([Job({"n": n}, pause) for n in range(2)], "out", 3, None)
+from cdgmc.studies.runner import Task, run_tasks
+commands._study = lambda _: run_tasks([Task({"n": n}, pause) for n in range(2)], "out", 3, None)
 """
     with started("study study.toml -o out", prelude) as process:
         wait_for_pause(process)

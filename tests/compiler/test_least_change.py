@@ -13,7 +13,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import cdgmc
-from cdgmc.compiler.portable import exact
+from cdgmc.runtime.exact import search as exact
 from tests import oracle
 from tests.compiler.test_theorems import layers_of, with_implied_equalities
 

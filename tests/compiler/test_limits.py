@@ -9,12 +9,13 @@ import pytest
 import z3
 
 import cdgmc
-from cdgmc.compiler import explain, limits, solver_work
+from cdgmc.compiler import limits, solver_work
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import open_types
 from cdgmc.grammar.source import RulesTooLarge
 from cdgmc.rules import parse
+from cdgmc.targets import explain
 
 
 def sums(seed, columns, count, width, largest=3):

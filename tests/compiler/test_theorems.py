@@ -9,7 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import cdgmc
-from cdgmc.compiler.portable.module import PlanLayer
+from cdgmc.runtime.tensors.module import PlanLayer
 from tests import oracle
 from tests.strategies import systems
 

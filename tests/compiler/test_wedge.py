@@ -3,7 +3,7 @@ from random import Random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cdgmc.compiler.portable.wedge import Ramp, first_in_wedge
+from cdgmc.runtime.exact.wedge import Ramp, first_in_wedge
 
 
 @given(st.integers())

@@ -14,7 +14,8 @@ import torch
 
 import cdgmc
 from cdgmc.cli.main import main
-from cdgmc.generators import CTGAN, DPCTGAN, Autoregressive, dpctgan
+from cdgmc.generators import CTGAN, DPCTGAN, Autoregressive
+from cdgmc.generators.models import dpctgan
 from cdgmc.generators.private import budget, counting, secret
 from cdgmc.generators.private.descent import PrivateDescent
 from tests.generators.tables import RULES, accounts

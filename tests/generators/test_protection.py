@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import cdgmc
 from cdgmc.cli.main import main
 from cdgmc.generators import TVAE, Autoregressive, Encoder
-from cdgmc.generators.marginal import Marginal
+from cdgmc.generators.encoding.marginal import Marginal
 from tests.generators.test_contract import PLAIN, quick
 
 every_model = pytest.mark.parametrize("model", PLAIN.values(), ids=PLAIN)

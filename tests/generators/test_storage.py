@@ -11,7 +11,7 @@ import torch
 import cdgmc
 from cdgmc.generators import TVAE, model_file
 from cdgmc.generators.storage import read_file, write_file
-from cdgmc.generators.training import Checkpoint
+from cdgmc.generators.training.loop import Checkpoint
 from tests.generators.tables import accounts
 
 

@@ -16,7 +16,8 @@ from sklearn.mixture import BayesianGaussianMixture
 import cdgmc
 from cdgmc.cli import model_commands
 from cdgmc.cli.main import main
-from cdgmc.generators import MODELS, TVAE, Encoder, orders, sampling
+from cdgmc.generators import MODELS, TVAE, Encoder, sampling
+from cdgmc.generators.training import orders
 from tests.generators.tables import RULES, accounts
 
 

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import cdgmc
-from cdgmc.runtime.tables import delimited
+from cdgmc.tables.formats.csv import file as delimited
 
 HI = cdgmc.compile("hi >= lo")
 

@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cdgmc
-from cdgmc.runtime.tables import frame as frame_table
+from cdgmc.tables.formats import frames as frame_table
 
 NAN = np.nan
 

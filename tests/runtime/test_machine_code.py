@@ -13,13 +13,13 @@ import numba
 import pytest
 
 import cdgmc
-from cdgmc.runtime.machine_code import SHARED_SOURCES
+from cdgmc.machine_code import SHARED_SOURCES
 
 PACKAGE = Path(cdgmc.__file__).parent
 PROBE = """
-from cdgmc.compiler.portable.placing import CONSTANT
+from cdgmc.runtime.exact.placing import CONSTANT
 from cdgmc.runtime.kernel.masks import WIDTH
-from cdgmc.runtime.machine_code import compiled
+from cdgmc.machine_code import compiled
 
 @compiled
 def probe(x):
@@ -92,7 +92,7 @@ def test_an_edit_to_a_constant_takes_effect(installed, tmp_path):
     assert [outcome(), outcome()] == [["True", "0"], ["True", "1"]]
     for name, edit in [
         ("runtime/kernel/masks.py", "WIDTH"),
-        ("compiler/portable/placing.py", "CONSTANT"),
+        ("runtime/exact/placing.py", "CONSTANT"),
     ]:
         with (package / name).open("a") as file:
             file.write(f"{edit} += 1\n")
@@ -100,7 +100,7 @@ def test_an_edit_to_a_constant_takes_effect(installed, tmp_path):
 
 
 def test_the_checksum_covers_every_file_that_compiled_code_imports():
-    graph, home = grimp.build_graph("cdgmc", cache_dir=None), "cdgmc.runtime.machine_code"
+    graph, home = grimp.build_graph("cdgmc", cache_dir=None), "cdgmc.machine_code"
     covered = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
         for pattern in SHARED_SOURCES
@@ -115,7 +115,10 @@ def test_the_checksum_covers_every_file_that_compiled_code_imports():
 def test_check_needs_no_writable_folder(installed, tmp_path):
     package, environment = installed
     # A file in a folder's place stops root too, which permissions do not.
-    for folder in (package / "runtime/kernel/__pycache__", package / "runtime/tables/__pycache__"):
+    for folder in (
+        package / "runtime/kernel/__pycache__",
+        package / "tables/formats/csv/__pycache__",
+    ):
         shutil.rmtree(folder, ignore_errors=True)
         folder.touch()
     environment |= dict.fromkeys(["HOME", "XDG_CACHE_HOME"], os.devnull)

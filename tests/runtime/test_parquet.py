@@ -11,9 +11,9 @@ import pytest
 
 import cdgmc
 from cdgmc.cli.main import main
-from cdgmc.runtime.schema import whole_columns
 from cdgmc.runtime.table_files import open_table
-from cdgmc.runtime.tables.base import Options
+from cdgmc.tables.formats.base import Options
+from cdgmc.tables.loading import whole_columns
 
 HI = cdgmc.compile("hi >= lo")
 FAR = [dt.datetime(9999, 12, 31, 23, 59, 59, 999999), dt.datetime(1, 1, 1), None]

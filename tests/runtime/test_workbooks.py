@@ -14,10 +14,10 @@ from openpyxl.worksheet.table import Table
 from openpyxl.xml.constants import ARC_CONTENT_TYPES, REL_NS, SHARED_STRINGS, SHEET_MAIN_NS
 
 import cdgmc
-from cdgmc.runtime.schema import whole_columns
 from cdgmc.runtime.table_files import open_table
-from cdgmc.runtime.tables.base import Options
-from cdgmc.runtime.tables.frame import FrameTable
+from cdgmc.tables.formats.base import Options
+from cdgmc.tables.formats.frames import FrameTable
+from cdgmc.tables.loading import whole_columns
 
 HI = cdgmc.compile("hi >= lo")
 REJECTING = cdgmc.compile("fixed lo, hi\nhi >= lo")

@@ -1,6 +1,6 @@
 """Imbert's test, which rules out most Fourier-Motzkin combinations before they are computed."""
 
-from cdgmc.compiler.portable.plan import Clause
+from cdgmc.plan.steps import Clause
 
 Lineage = tuple[int, int]  # bit sets: the original bounds combined, and the columns they read
 

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Mapping
 from fractions import Fraction
 
 from cdgmc.compiler.limits import check_number
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Exact, magnitude
+from cdgmc.plan.steps import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Exact, magnitude
 
 Terms = tuple[tuple[str, int], ...]
 

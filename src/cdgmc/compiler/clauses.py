@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cdgmc.compiler.atoms import Terms, implies, on_grid, opposite
 from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, Budget, TooLarge
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Clause
+from cdgmc.plan.steps import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Clause
 
 
 class Formula(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from cdgmc.compiler.atoms import make_atom, on_grid
 from cdgmc.compiler.clauses import connected, opened_up, weight
 from cdgmc.compiler.limits import TooLarge
-from cdgmc.compiler.portable.plan import Atom, Clause
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import ColumnType
-from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import Problem, RulesContradict
+from cdgmc.grammar.spelling import quote
+from cdgmc.plan.steps import Atom, Clause
 
 _STEPS_FOR_A_HINT = 1_000_000
 

@@ -16,9 +16,9 @@ from cdgmc.compiler.clauses import (
     weight,
 )
 from cdgmc.compiler.limits import check_size
-from cdgmc.compiler.portable.plan import TOLERANCE_SIGN, Atom, Clause, Group, Lattice, Step
 from cdgmc.compiler.system import System
 from cdgmc.compiler.working_set import WorkingSet, add_unless_subsumed, is_bound, role
+from cdgmc.plan.steps import TOLERANCE_SIGN, Atom, Clause, Group, Lattice, Step
 
 
 class Elimination:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import sympy
 
 from cdgmc.compiler.limits import check_number
-from cdgmc.compiler.portable.plan import Exact
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
-from cdgmc.grammar.parser import Node, number, one_line, quote
+from cdgmc.grammar.parser import Node, number, one_line
 from cdgmc.grammar.source import Problem, Source, did_you_mean
+from cdgmc.grammar.spelling import quote
+from cdgmc.plan.steps import Exact
 
 _SECONDS = {
     "second": 1,

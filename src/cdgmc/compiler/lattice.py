@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cdgmc.compiler.atoms import add_terms, make_atom, plain
 from cdgmc.compiler.limits import check_number
-from cdgmc.compiler.portable.plan import Atom, Clause, Exact, Lattice
+from cdgmc.plan.steps import Atom, Clause, Exact, Lattice
 
 
 class Whole(NamedTuple):

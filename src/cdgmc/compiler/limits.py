@@ -5,8 +5,8 @@ from functools import cached_property
 
 import z3
 
-from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import Problem, RulesTooLarge, Span
+from cdgmc.grammar.spelling import quote
 
 MAX_STEPS = 20_000_000
 MAX_COLUMNS_PER_RULE = 5_000

@@ -10,10 +10,11 @@ from cdgmc.compiler.atoms import make_atom
 from cdgmc.compiler.clauses import Formula, join
 from cdgmc.compiler.expressions import Arithmetic, Extreme, fraction
 from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, MAX_COLUMNS_PER_RULE, Budget, TooLarge
-from cdgmc.compiler.portable.plan import Atom
 from cdgmc.compiler.types import ColumnType
-from cdgmc.grammar.parser import Node, quote
+from cdgmc.grammar.parser import Node
 from cdgmc.grammar.source import Problem, Source, Span, did_you_mean
+from cdgmc.grammar.spelling import quote
+from cdgmc.plan.steps import Atom
 
 _STEPS_A_TERM = 25
 _STEPS_TO_SCALE = 25

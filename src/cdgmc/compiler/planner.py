@@ -7,11 +7,11 @@ from cdgmc.compiler.consistency import check_consistency, columns_read
 from cdgmc.compiler.eliminate import Elimination
 from cdgmc.compiler.limits import Budget, TooLarge, check_size
 from cdgmc.compiler.order import Wish, elimination_order, wishes_by_column
-from cdgmc.compiler.portable.plan import Clause, Group, Plan
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import Problem
+from cdgmc.plan.steps import Clause, Group, Plan
 
 
 def analyse(

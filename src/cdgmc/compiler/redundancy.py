@@ -10,7 +10,7 @@ import numpy as np
 
 from cdgmc.compiler.clauses import weight
 from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.portable.plan import STRICT, Atom
+from cdgmc.plan.steps import STRICT, Atom
 
 _LARGEST_COST = Fraction(10**15)
 _NEGLIGIBLE = 1e-9

@@ -9,8 +9,8 @@ import z3
 from cdgmc.compiler.atoms import cancel, on_grid
 from cdgmc.compiler.clauses import weight
 from cdgmc.compiler.limits import Budget, TooLarge
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause
 from cdgmc.compiler.solver_work import MeteredSolver
+from cdgmc.plan.steps import EQUALITIES, STRICT, Atom, Clause
 
 _FIRST_TRY_STEPS = 300_000
 _MOST_PAIRS = 1000

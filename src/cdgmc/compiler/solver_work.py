@@ -16,7 +16,7 @@ import z3
 
 from cdgmc.compiler.atoms import Terms
 from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.portable.plan import EQUALITIES, Atom, Exact
+from cdgmc.plan.steps import EQUALITIES, Atom, Exact
 
 _UNITS, _CELLS, _ROWS = "rlimit-count", "arith-pivot-cells", "arith-pivot-row-updates"
 _BRANCHES, _CONFLICTS, _PROPAGATIONS = "arith-branch", "conflicts", "propagations"

@@ -7,12 +7,12 @@ from cdgmc.compiler.clauses import Formula, join, to_clauses
 from cdgmc.compiler.expressions import rational
 from cdgmc.compiler.limits import Budget, TooLarge, check_size
 from cdgmc.compiler.normalise import Normaliser
-from cdgmc.compiler.portable.plan import Atom, Clause, Rule
 from cdgmc.compiler.solver import Solver
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.parser import Node, one_line
 from cdgmc.grammar.source import Problem
+from cdgmc.plan.steps import Atom, Clause, Rule
 
 
 class System:

@@ -4,8 +4,8 @@ from datetime import tzinfo
 from fractions import Fraction
 from typing import NamedTuple
 
-from cdgmc.compiler.portable.plan import Exact
 from cdgmc.grammar.document import DeclaredType, Document
+from cdgmc.plan.steps import Exact
 
 SECONDS_A_DAY = 86_400
 

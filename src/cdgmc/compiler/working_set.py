@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from cdgmc.compiler.atoms import Terms, excludes, implies, on_grid, opposite
 from cdgmc.compiler.clauses import canonical, columns_of, derive, subsumes, weight
 from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom, Clause
 from cdgmc.compiler.redundancy import Implications
 from cdgmc.compiler.system import System
+from cdgmc.plan.steps import EQUALITIES, STRICT, Atom, Clause
 
 
 def role(clause: Clause, column: str) -> str:

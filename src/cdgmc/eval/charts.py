@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from cdgmc.eval.compliance import Shape
 from cdgmc.eval.page import FORBIDDEN, REAL, SYNTHETIC, drawing, shortened, svg
 from cdgmc.eval.tables import Tables, at_most
-from cdgmc.runtime.fields import FEWEST_ROWS, Field
+from cdgmc.tables.fields import FEWEST_ROWS, Field
 
 _MOST_COLUMNS, _MOST_RULES, _MOST_BARS, _MOST_POINTS = 48, 8, 8, 2000
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.portable.plan import EQUALITIES, STRICT, Atom
 from cdgmc.compiler.system import System
 from cdgmc.eval.tables import Tables
 from cdgmc.grammar.document import Document
+from cdgmc.plan.steps import EQUALITIES, STRICT, Atom
 from cdgmc.runtime.reports import CheckReport
 
 BANDS = (0.01, 0.05, 0.1)

@@ -12,12 +12,12 @@ from cdgmc.errors import DataError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.rules import ReadOptions, open_data, parse
-from cdgmc.runtime.columns.inference import fold, locate, settle
-from cdgmc.runtime.columns.labels import label_key
-from cdgmc.runtime.columns.reading import read_cells
-from cdgmc.runtime.fields import Field
-from cdgmc.runtime.schema import read_table, whole_columns
-from cdgmc.runtime.tables.base import Changes, Chunk, Table
+from cdgmc.tables.columns.inference import fold, locate, settle
+from cdgmc.tables.columns.labels import label_key
+from cdgmc.tables.columns.reading import read_cells
+from cdgmc.tables.fields import Field
+from cdgmc.tables.formats.base import Changes, Chunk, Table
+from cdgmc.tables.loading import read_table, whole_columns
 
 _LARGEST = 1e30  # XGBoost and PyTorch compute in float32
 

@@ -20,24 +20,24 @@ from sklearn.exceptions import NotFittedError
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
-from cdgmc.generators.encoder import Encoder, Rows
+from cdgmc.generators.encoding.encoder import Encoder, Rows
+from cdgmc.generators.encoding.protection import default_min_count, protect
 from cdgmc.generators.enforcement import Enforcement, combine
-from cdgmc.generators.glue import Constrain, device_with_float64
 from cdgmc.generators.model_file import save_model
-from cdgmc.generators.network import Network, Session
-from cdgmc.generators.orders import Order, choose_order
-from cdgmc.generators.protection import default_min_count, protect
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
 from cdgmc.generators.settings import seed_of, validate
-from cdgmc.generators.training import Checkpoint, Epoch, steps_an_epoch, train
+from cdgmc.generators.training.constrain import Constrain, device_with_float64
+from cdgmc.generators.training.loop import Checkpoint, Epoch, steps_an_epoch, train
+from cdgmc.generators.training.network import Network, Session
+from cdgmc.generators.training.orders import Order, choose_order
 from cdgmc.grammar.document import Document
 from cdgmc.rules import ReadOptions, Rules, document_of, open_data, parse
-from cdgmc.runtime.fields import Field
-from cdgmc.runtime.identifiers import warn_of_identifiers
 from cdgmc.runtime.layer import FusedLayer
-from cdgmc.runtime.schema import Values, read_table
 from cdgmc.runtime.table_files import kind_of
-from cdgmc.runtime.tables.writing import write_table
+from cdgmc.tables.fields import Field
+from cdgmc.tables.identifiers import warn_of_identifiers
+from cdgmc.tables.loading import Values, read_table
+from cdgmc.tables.writing import write_table
 
 if TYPE_CHECKING:
     from cdgmc.generators.private.fitting import PrivateFit

@@ -10,22 +10,22 @@ import pyarrow as pa
 from cdgmc.compiler.clauses import Formula
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
-from cdgmc.compiler.portable.plan import Exact, Plan
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import declared_type, labels_in_rules
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.grammar.document import Document, keyword_of
 from cdgmc.grammar.source import RulesTooLarge
+from cdgmc.plan.steps import Exact, Plan
 from cdgmc.rules import parse
 from cdgmc.runtime.block import Block
-from cdgmc.runtime.columns.base import Cells, Column, Profile
-from cdgmc.runtime.columns.inference import locate
-from cdgmc.runtime.fields import PRESENT, Field
 from cdgmc.runtime.jobs import checker_for, repairer_for, report_on
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.patterns import Patterns
 from cdgmc.runtime.reports import CheckReport
-from cdgmc.runtime.schema import Values
+from cdgmc.tables.columns.base import Cells, Column, Profile
+from cdgmc.tables.columns.inference import locate
+from cdgmc.tables.fields import PRESENT, Field
+from cdgmc.tables.loading import Values
 
 INVALID_ROW_CHOICES = ("repair", "drop", "error")
 _SUSPICIOUS_SHARE = 0.25

@@ -12,7 +12,7 @@ from cdgmc.files import StrPath
 from cdgmc.generators.settings import validate
 from cdgmc.generators.storage import read_file, write_file
 from cdgmc.rules import parse
-from cdgmc.runtime.tables.encodings import codec_of
+from cdgmc.tables.formats.csv.encodings import codec_of
 
 if TYPE_CHECKING:
     from cdgmc.generators.base import Generator

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from cdgmc.errors import CdgmcError, CdgmcWarning
-from cdgmc.generators.encoder import Encoder
+from cdgmc.generators.encoding.encoder import Encoder
+from cdgmc.generators.encoding.feasible import clauses_by_column
 from cdgmc.generators.enforcement import Enforcement, combine
-from cdgmc.generators.feasible import clauses_by_column
-from cdgmc.generators.network import ColumnwiseNetwork, Guide, Network
+from cdgmc.generators.training.network import ColumnwiseNetwork, Guide, Network
 from cdgmc.grammar.document import Document
-from cdgmc.runtime.fields import PRESENT
 from cdgmc.runtime.jobs import repairer_for
-from cdgmc.runtime.schema import Values
+from cdgmc.tables.fields import PRESENT
+from cdgmc.tables.loading import Values
 
 ROWS_A_PART = 2**15
 _TRIAL_ROWS = 10_000

@@ -11,7 +11,7 @@ import torch
 
 from cdgmc.errors import CdgmcError
 from cdgmc.generators.enforcement import INVALID_ROW_CHOICES
-from cdgmc.generators.orders import ORDERS
+from cdgmc.generators.training.orders import ORDERS
 
 _LIMITS = {"epsilon": 1e6, "delta": 1, "noise_multiplier": 1e6, "max_grad_norm": 1e6}
 _CHOICES = {"constrain": ("train", "sample", "off"), "invalid_rows": (None, *INVALID_ROW_CHOICES)}

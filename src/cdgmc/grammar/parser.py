@@ -9,13 +9,13 @@ from typing import NamedTuple
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from cdgmc.grammar.source import Problem, Source, Span
+from cdgmc.grammar.spelling import KEYWORDS
 
 MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 100
 MAX_DIGITS = 100
 MAX_EXPONENT = 308
 
-KEYWORDS = frozenset({"if", "then", "and", "or", "not", "in", "within", "true", "false"})
 
 # Quotes and comments are matched so that the brackets inside them do not count.
 _PIECE = re.compile(
@@ -79,17 +79,6 @@ def number(token: Node) -> Fraction:
             hint="round it, or change the column's unit",
         )
     return Fraction(digits) * Fraction(10) ** int(exponent or 0)
-
-
-def quote(name: str) -> str:
-    """A column name as it is written in a rule."""
-    if name.isidentifier() and name not in KEYWORDS:
-        return name
-    return "`" + name.replace("`", "``") + "`"
-
-
-def quote_label(label: str) -> str:
-    return '"' + label.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def one_line(source: Source, span: Span) -> str:

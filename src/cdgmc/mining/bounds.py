@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from cdgmc.compiler.wording import Wording
 from cdgmc.mining.candidates import Candidate, Variable
-from cdgmc.runtime.fields import FEWEST_ROWS
+from cdgmc.tables.fields import FEWEST_ROWS
+from cdgmc.targets.wording import Wording
 
 _MOST_LABELS = 20
 _SCALE_ENDS = (*range(1, 13), 23, 24, 31, 52, 53, 59, 365, 366)  # ratings, calendars and clocks

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cdgmc.compiler.wording import spell_number
-from cdgmc.grammar.parser import quote, quote_label
-from cdgmc.runtime.fields import PRESENT, Field
+from cdgmc.grammar.spelling import quote, quote_label, spell_number
+from cdgmc.tables.fields import PRESENT, Field
 
 NEARLY = 0.01  # a rule that more of its rows break is not worth showing
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from cdgmc.mining.candidates import NEARLY, Candidate, Variable, sample_of
-from cdgmc.runtime.fields import FEWEST_ROWS
+from cdgmc.tables.fields import FEWEST_ROWS
 
 _MOST_LEVELS = 20
 _MOST_VALUES = 3000

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from cdgmc.mining.candidates import NEARLY, Candidate, Variable, sample_of, spell
-from cdgmc.runtime.fields import FEWEST_ROWS
+from cdgmc.tables.fields import FEWEST_ROWS
 
 _MOST_TERMS = 24
 _ROUND = (2.54, 365, 1024, 1440, 86_400, 604_800)  # besides those of two significant digits

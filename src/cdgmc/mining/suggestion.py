@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-from cdgmc.compiler.explain import redundant_rules
 from cdgmc.compiler.limits import Budget, TooLarge
 from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.system import System
@@ -18,8 +17,9 @@ from cdgmc.mining.equalities import equalities
 from cdgmc.mining.orderings import orderings
 from cdgmc.rules import ReadOptions, open_data, parse
 from cdgmc.runtime.jobs import Job
-from cdgmc.runtime.schema import read_table
-from cdgmc.runtime.tables.base import Table
+from cdgmc.tables.formats.base import Table
+from cdgmc.tables.loading import read_table
+from cdgmc.targets.explain import redundant_rules
 
 MOST_COLUMNS = 1000
 WARNING = (

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cdgmc.compiler.portable.plan import Exact
-from cdgmc.runtime.columns.base import Cells, Column
+from cdgmc.plan.steps import Exact
 from cdgmc.runtime.kernel import masks
+from cdgmc.tables.columns.base import Cells, Column
 
 
 class Block:

@@ -9,20 +9,20 @@ from cdgmc.compiler.clauses import Formula
 from cdgmc.compiler.consistency import check_consistency
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.normalise import Normaliser
-from cdgmc.compiler.portable.formats import Format
-from cdgmc.compiler.portable.lowering import Lowering
-from cdgmc.compiler.portable.placing import holds
-from cdgmc.compiler.portable.plan import Atom, Exact
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.document import Document
+from cdgmc.plan.numbers import NumberFormat
+from cdgmc.plan.steps import Atom, Exact
 from cdgmc.runtime.block import Block
-from cdgmc.runtime.columns.base import Column
-from cdgmc.runtime.columns.numbers import off_grid
+from cdgmc.runtime.exact.placing import holds
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.kernel.entry import judge_columns
 from cdgmc.runtime.kernel.program import Assembler
+from cdgmc.runtime.lowering import Lowering
 from cdgmc.runtime.reports import Verdicts
+from cdgmc.tables.columns.base import Column
+from cdgmc.tables.columns.numbers import off_grid
 
 Truth = tuple[np.ndarray, np.ndarray]  # masks of the rows where it is true, and where it is false
 
@@ -83,7 +83,9 @@ class Judge:
         self, document: Document, columns: Mapping[str, Column], as_real: Sequence[str]
     ) -> None:
         types: dict[str, ColumnType] = {name: column.type for name, column in columns.items()}
-        self._formats: dict[str, Format] = {name: each.format for name, each in columns.items()}
+        self._formats: dict[str, NumberFormat] = {
+            name: each.format for name, each in columns.items()
+        }
         self._steps = {name: types[name].step or 1 for name in as_real}
         for name in as_real:
             types[name] = types[name]._replace(step=None, limits=None)

@@ -9,13 +9,13 @@ import pandas as pd
 
 from cdgmc.errors import CdgmcError
 from cdgmc.grammar.document import Document
-from cdgmc.runtime.columns.base import Column, Profile, Reading
-from cdgmc.runtime.columns.inference import settle, warn_of_absent_labels
 from cdgmc.runtime.frames import repair_frame
 from cdgmc.runtime.jobs import Job, Profiles, add_profiles, repairer_for, report_on, with_kinds
 from cdgmc.runtime.reports import CheckReport, Verdicts
-from cdgmc.runtime.tables.base import Options
-from cdgmc.runtime.tables.frame import FrameTable
+from cdgmc.tables.columns.base import Column, Profile, Reading
+from cdgmc.tables.columns.inference import settle, warn_of_absent_labels
+from cdgmc.tables.formats.base import Options
+from cdgmc.tables.formats.frames import FrameTable
 
 _delayed: Any = dask.delayed  # type: ignore[attr-defined]
 _compute: Any = dask.compute  # type: ignore[attr-defined]

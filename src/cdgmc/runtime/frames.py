@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cdgmc.grammar.document import Document
-from cdgmc.runtime.columns.base import Column
 from cdgmc.runtime.jobs import Job
 from cdgmc.runtime.reports import RepairReport
-from cdgmc.runtime.tables.frame import FrameSink, FrameTable
+from cdgmc.tables.columns.base import Column
+from cdgmc.tables.formats.frames import FrameSink, FrameTable
 
 
 class Repaired(NamedTuple):

@@ -15,13 +15,13 @@ from cdgmc.errors import CdgmcError, DataError
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.checking import Checker
-from cdgmc.runtime.columns.base import Cells, Column, Profile, Reading
-from cdgmc.runtime.columns.inference import first_readings, locate, settle, warn_of_absent_labels
-from cdgmc.runtime.columns.reading import read_cells
 from cdgmc.runtime.repairing import Repairer
 from cdgmc.runtime.reports import CheckReport, RepairReport, Verdicts
-from cdgmc.runtime.tables.base import Chunk, OpenSink, Table
-from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
+from cdgmc.tables.columns.base import Cells, Column, Profile, Reading
+from cdgmc.tables.columns.inference import first_readings, locate, settle, warn_of_absent_labels
+from cdgmc.tables.columns.reading import read_cells
+from cdgmc.tables.formats.base import Chunk, OpenSink, Table
+from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

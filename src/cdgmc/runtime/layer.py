@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cdgmc.compiler.portable.engine import Engine
-from cdgmc.compiler.portable.module import PlanLayer
-from cdgmc.compiler.portable.plan import Plan
+from cdgmc.plan.steps import Plan
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.kernel.entry import correct_rows, pass_gradient
 from cdgmc.runtime.kernel.program import Assembler
+from cdgmc.runtime.tensors.engine import Engine
+from cdgmc.runtime.tensors.module import PlanLayer
 
 _CELLS_A_THREAD = 1_000_000  # with fewer, starting the thread costs more than it saves
 
@@ -55,9 +55,7 @@ class FusedEngine(Engine):
 
     def backward(self, gradient: Tensor, picks: Tensor) -> Tensor:
         # A second derivative needs autograd, and a vectorised Jacobian's gradient has no memory.
-        if (gradient.requires_grad and torch.is_grad_enabled()) or not torch._C._has_storage(
-            gradient
-        ):
+        if (gradient.requires_grad and torch.is_grad_enabled()) or not _has_memory(gradient):
             return super().backward(gradient, picks)
         gradient, picks = _in_memory(gradient), picks.contiguous()
         result = torch.empty_like(gradient)
@@ -66,6 +64,13 @@ class FusedEngine(Engine):
         before = (self._like, *addresses, rows, width)
         _over_blocks(pass_gradient, rows, width, before, (self._program.steps, self._program.terms))
         return result
+
+
+def _has_memory(x: Tensor) -> bool:
+    try:
+        return x.data_ptr() != 0
+    except RuntimeError:
+        return False
 
 
 def _in_memory(x: Tensor) -> Tensor:

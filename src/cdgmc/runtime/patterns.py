@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from cdgmc.compiler.clauses import connected
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import plan_group
-from cdgmc.compiler.portable.plan import Clause, Group, Plan
 from cdgmc.compiler.system import System
+from cdgmc.plan.steps import Clause, Group, Plan
 
 
 class Patterns:

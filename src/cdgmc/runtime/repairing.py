@@ -10,21 +10,21 @@ import pyarrow as pa
 
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import analyse, make_plan
-from cdgmc.compiler.portable.exact import RowSolver, check_capacity
-from cdgmc.compiler.portable.lowering import lower
-from cdgmc.compiler.portable.plan import Exact, Group, Plan, Step, magnitude
 from cdgmc.errors import DataError, RowError
 from cdgmc.grammar.document import Document
-from cdgmc.grammar.parser import quote
 from cdgmc.grammar.source import RuleError
+from cdgmc.grammar.spelling import quote
+from cdgmc.plan.steps import Exact, Group, Plan, Step, magnitude
 from cdgmc.runtime.block import Block
-from cdgmc.runtime.columns.base import Column
-from cdgmc.runtime.columns.labels import Labels
+from cdgmc.runtime.exact.search import RowSolver, check_capacity
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.kernel.entry import correct_columns
 from cdgmc.runtime.kernel.program import Assembler, Program
+from cdgmc.runtime.lowering import lower
 from cdgmc.runtime.patterns import Patterns
 from cdgmc.runtime.reports import ColumnChange, RepairReport
+from cdgmc.tables.columns.base import Column
+from cdgmc.tables.columns.labels import Labels
 
 _FIRST_PATTERNS = 16  # planned before stuck rows are tried again; doubled each round
 

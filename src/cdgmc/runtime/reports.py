@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cdgmc.compiler.portable.plan import Rule
 from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
 from cdgmc.grammar.source import printable
+from cdgmc.plan.steps import Rule
 from cdgmc.runtime.kernel import masks
 
 if TYPE_CHECKING:

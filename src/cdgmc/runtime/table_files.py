@@ -13,9 +13,9 @@ from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.jobs import Job
 from cdgmc.runtime.reports import CheckReport, RepairReport
-from cdgmc.runtime.tables.base import Options, TableFile
-from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
-from cdgmc.runtime.tables.parts import parts_in
+from cdgmc.tables.formats.base import Options, TableFile
+from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
+from cdgmc.tables.formats.parquet.folders import parts_in
 
 _KINDS = {".csv": "csv", ".txt": "csv", ".tsv": "tsv", ".tab": "tsv"}
 _KINDS |= {f"{suffix}.gz": kind for suffix, kind in _KINDS.items()}
@@ -66,7 +66,7 @@ def _refuse_writing_among_parts(target: StrPath, source: StrPath) -> None:
 def _convert(
     document: Document, job: Job, draft: Path, final: Path, kind: str, options: Options, valid: bool
 ) -> None:
-    from cdgmc.runtime.tables.convert import convert
+    from cdgmc.tables.converting import convert
 
     # Rejected rows may break their types, so they stay text.
     ruled = {job.positions[c.reading.name]: c for c in job.columns or () if valid}
@@ -97,15 +97,15 @@ def open_table(
     with reading_errors(path):
         kind, wanted = _source_kind(path), document.ruled_columns()
         if kind == "parquet":
-            from cdgmc.runtime.tables.parquet import ParquetFile
+            from cdgmc.tables.formats.parquet.file import ParquetFile
 
             return ParquetFile(Path(path).absolute(), options, may_drop_rows)
         if kind == "xlsx":
             with needs_extra("xlsx"):
-                from cdgmc.runtime.tables.workbook import Workbook
+                from cdgmc.tables.formats.xlsx.file import Workbook
 
             return Workbook(Path(path), wanted, options)
-        from cdgmc.runtime.tables.delimited import DelimitedFile
+        from cdgmc.tables.formats.csv.file import DelimitedFile
 
         return DelimitedFile(Path(path), wanted, options)
 

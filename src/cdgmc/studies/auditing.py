@@ -22,7 +22,7 @@ from cdgmc.generators import Autoregressive, Epoch, Generator
 from cdgmc.generators.settings import validate
 from cdgmc.rules import ReadOptions, document_of
 from cdgmc.studies.audit_report import SETS, summarise, write_report
-from cdgmc.studies.runner import Job, Result, Source, run_jobs
+from cdgmc.studies.runner import Result, StoredTable, Task, run_tasks
 
 _FEWEST_ROWS = 6 * SET_SIZE
 _MOST_HELD_OUT = 10_000
@@ -65,22 +65,22 @@ def audit(
         if not is_met:
             raise CdgmcError(demand)
     document = document_of(model.rules)
-    source = Source.read(data, document, options)
+    source = StoredTable.read(data, document, options)
     split = _split(source, model, target, rows, random_state)
     identity = {
         "data": source.digest,
         "model": [type(model).__name__, model.settings(), document.source.text],
         "audit": [every, target, rows, random_state],
     }
-    work = [Job(identity | {"baseline": True}, partial(_baseline, split, model, random_state))]
+    work = [Task(identity | {"baseline": True}, partial(_baseline, split, model, random_state))]
     membership = [
         {name: bool(n >> bit & 1) for bit, name in enumerate(SETS)} for n in range(shadows)
     ]
     for number, members in enumerate(membership):
         seed, measured = random_state + number, number < repeats
         run = partial(_shadow, split, model, members, every, measured, seed)
-        work.append(Job(identity | {"shadow": number, "measured": measured}, run))
-    results = run_jobs(work, folder, jobs, scheduler)
+        work.append(Task(identity | {"shadow": number, "measured": measured}, run))
+    results = run_tasks(work, folder, jobs, scheduler)
     if errors := [result["error"] for result in results if "error" in result]:
         raise CdgmcError(
             f"{len(errors)} fits failed; the same command tries them again. {errors[0]}"
@@ -94,7 +94,7 @@ def audit(
 
 
 def _split(
-    source: Source, model: Generator, target: str | None, rows: int | None, seed: int
+    source: StoredTable, model: Generator, target: str | None, rows: int | None, seed: int
 ) -> _Split:
     shuffled = source.frame.sample(frac=1, random_state=seed)
     held = min(len(shuffled) // 5, _MOST_HELD_OUT)

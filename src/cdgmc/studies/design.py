@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath
 from cdgmc.generators import MODELS
-from cdgmc.generators.orders import ORDERS
 from cdgmc.generators.settings import validate
+from cdgmc.generators.training.orders import ORDERS
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.rules import ReadOptions
 

@@ -24,17 +24,17 @@ from cdgmc.grammar.source import printable
 from cdgmc.interrupts import end_with_parent, is_interrupt
 from cdgmc.progress import Progress
 from cdgmc.rules import ReadOptions, open_data
-from cdgmc.runtime.schema import whole_columns
+from cdgmc.tables.loading import whole_columns
 
 Result = dict[str, Any]
 
 
-class Job(NamedTuple):
+class Task(NamedTuple):
     identity: Mapping[str, Any]  # all that decides the result, in JSON's types
     work: Callable[[], Result]
 
 
-class Source(NamedTuple):
+class StoredTable(NamedTuple):
     """A table's cells as they are stored, which can be split and sent to a worker."""
 
     frame: pd.DataFrame
@@ -42,7 +42,7 @@ class Source(NamedTuple):
     digest: str
 
     @classmethod
-    def read(cls, data: object, document: Document, options: ReadOptions) -> "Source":
+    def read(cls, data: object, document: Document, options: ReadOptions) -> "StoredTable":
         with open_data(data, document, options) as table:
             arrays = whole_columns(table)
         frame = pa.table(arrays, list(table.header)).to_pandas(types_mapper=pd.ArrowDtype)
@@ -51,8 +51,8 @@ class Source(NamedTuple):
         return cls(frame, options, _digest(repr((table.header, options)).encode() + cells))
 
 
-def run_jobs(
-    jobs: Sequence[Job], folder: StrPath, workers: int | None, scheduler: str | None
+def run_tasks(
+    jobs: Sequence[Task], folder: StrPath, workers: int | None, scheduler: str | None
 ) -> list[Result]:
     """Each job's result, or {"error": why}. Those that failed before are tried again."""
     cells = Path(folder, "cells")
@@ -83,7 +83,7 @@ def run_jobs(
     return results
 
 
-def _attempt_all(jobs: Mapping[int, Job], workers: int | None) -> Generator[tuple[int, Result]]:
+def _attempt_all(jobs: Mapping[int, Task], workers: int | None) -> Generator[tuple[int, Result]]:
     """Each job's number and result, as it ends. Closing this stops the workers."""
     parallel = joblib.Parallel(
         workers or -1,

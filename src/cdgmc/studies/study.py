@@ -15,7 +15,7 @@ from cdgmc.generators import MODELS
 from cdgmc.grammar.source import with_suggestion
 from cdgmc.rules import ReadOptions, compile_file, document_of
 from cdgmc.studies.design import Entry, Fit, read_design
-from cdgmc.studies.runner import Job, Result, Source, run_jobs
+from cdgmc.studies.runner import Result, StoredTable, Task, run_tasks
 from cdgmc.studies.summary import write_summary
 
 _TIMED_ROWS = 1000
@@ -40,9 +40,9 @@ def run_study(
         keys = {name: entry.keys[name] for name in _SPLIT_KEYS}
         for fit in entry.fits:
             identity = {"data": source.digest, "rules": rules, **keys, **fit._asdict()}
-            work.append(Job(identity, partial(_run, fit, source, rules, keys)))
+            work.append(Task(identity, partial(_run, fit, source, rules, keys)))
             cells.append((entry.name, fit))
-    results = run_jobs(work, folder, jobs, scheduler)
+    results = run_tasks(work, folder, jobs, scheduler)
     rows = [
         {"table": table, "model": fit.model, "mode": mode, "order": fit.order}
         | {"settings": json.dumps(fit.settings), "seed": fit.seed, "error": result.get("error")}
@@ -55,11 +55,11 @@ def run_study(
     return frame
 
 
-def _inputs(entry: Entry, base: Path) -> tuple[str | None, Source]:
+def _inputs(entry: Entry, base: Path) -> tuple[str | None, StoredTable]:
     keys = entry.keys
     rules = compile_file(base / keys["rules"]) if keys["rules"] else None
     options = ReadOptions(**{name: keys[name] or None for name in ReadOptions.__annotations__})  # type: ignore[typeddict-item]
-    source = Source.read(base / keys["data"], document_of(rules), options)
+    source = StoredTable.read(base / keys["data"], document_of(rules), options)
     header = list(source.frame.columns)
     for name in filter(None, [keys["target"], *keys["drop"]]):
         if name not in header:
@@ -70,7 +70,7 @@ def _inputs(entry: Entry, base: Path) -> tuple[str | None, Source]:
     return rules.text if rules else None, source._replace(frame=frame)
 
 
-def _run(fit: Fit, source: Source, rules: str | None, keys: dict[str, Any]) -> Result:
+def _run(fit: Fit, source: StoredTable, rules: str | None, keys: dict[str, Any]) -> Result:
     shuffled = source.frame.sample(frac=1, random_state=fit.seed)
     held = round(keys["holdout"] * len(shuffled))
     train, holdout = shuffled[held:], shuffled[:held]

@@ -21,7 +21,7 @@ _COLUMN_SHARES = 0.1, 0.6  # the least and the most, of the Rényi divergence
 _ROWS_A_DEVIATION = 300  # the columns get enough to make their noise this small, if they can
 
 
-class Budget:
+class PrivacyBudget:
     """Counting rows is added to the rest, as it decides the plan. The rest composes by Rényi DP.
 
     Half of delta pays for the thresholds on labels, and half for turning Rényi DP into epsilon.

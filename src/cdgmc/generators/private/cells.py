@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from cdgmc.compiler.types import SECONDS_A_DAY
 from cdgmc.errors import CdgmcError
 from cdgmc.grammar.document import MAX_PLACES
-from cdgmc.runtime.columns.base import MOST_PLACES, is_text, mask, without_gaps
-from cdgmc.runtime.columns.numbers import TRUTH_WORDS, off_grid
-from cdgmc.runtime.columns.times import MISSING_TIMES
+from cdgmc.tables.columns.base import MOST_PLACES, is_text, mask, without_gaps
+from cdgmc.tables.columns.numbers import TRUTH_WORDS, off_grid
+from cdgmc.tables.columns.times import MISSING_TIMES
 
 NUMBER_FORMS = ("integer", *(f"decimal({n})" for n in range(1, MOST_PLACES + 1)), "real")
 TIME_FORMS = ("date", "datetime", "zoned")

@@ -4,10 +4,10 @@ import pyarrow as pa
 
 from cdgmc.errors import DataError
 from cdgmc.generators.private.cells import RawColumn
-from cdgmc.runtime.columns.base import is_text, plain_array
-from cdgmc.runtime.tables.base import Table
-from cdgmc.runtime.tables.frame import FrameTable
-from cdgmc.runtime.tables.parquet import ParquetFile
+from cdgmc.tables.columns.base import is_text, plain_array
+from cdgmc.tables.formats.base import Table
+from cdgmc.tables.formats.frames import FrameTable
+from cdgmc.tables.formats.parquet.file import ParquetFile
 
 _LEARNABLE = ("integer", "floating", "decimal", "boolean", "date", "timestamp")
 

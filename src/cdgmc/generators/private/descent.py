@@ -10,21 +10,17 @@ from opacus.grad_sample import register_norm_sampler
 from opacus.grad_sample.grad_sample_module_fast_gradient_clipping import (
     GradSampleHooksFastGradientClipping,
 )
-from opacus.grad_sample.linear import compute_linear_norm_sample
 from torch import Tensor, nn
 
-from cdgmc.generators.encoder import Rows
+from cdgmc.generators.encoding.encoder import Rows
 from cdgmc.generators.private import secret
-from cdgmc.generators.private.budget import Budget
-from cdgmc.generators.products import Linear
-
-register_norm_sampler(Linear)(compute_linear_norm_sample)
+from cdgmc.generators.private.budget import PrivacyBudget
 
 
 class PrivateDescent:
     """The only holder of the real rows. Its randomness owes nothing to the model's seed."""
 
-    def __init__(self, real: Rows, budget: Budget, clip: float) -> None:
+    def __init__(self, real: Rows, budget: PrivacyBudget, clip: float) -> None:
         self._real, self._budget, self._clip = real, budget, clip
 
     def attach(

@@ -14,24 +14,24 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdgmc.compiler.limits import Budget as CompileBudget
+from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import labels_in_rules
-from cdgmc.compiler.wording import spell_number
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.generators.private import secret
-from cdgmc.generators.private.budget import Budget
+from cdgmc.generators.private.budget import PrivacyBudget
 from cdgmc.generators.private.cells import FORMS, NUMBER_FORMS, TIME_FORMS, RawColumn
 from cdgmc.generators.private.counting import Counter
 from cdgmc.generators.private.histograms import CERTAIN, LIKELY, ZOOMS, Histogram, find_range, zoom
 from cdgmc.grammar.document import Document
-from cdgmc.runtime.columns.base import is_text
-from cdgmc.runtime.columns.inference import first_readings, locate
-from cdgmc.runtime.fields import MISSING, PRESENT, Field
-from cdgmc.runtime.schema import Values, names_in_rules, read_table, wishes_by_position, with_dtype
-from cdgmc.runtime.tables.base import Options, Table
-from cdgmc.runtime.tables.encodings import ENCODING_ADVICE
-from cdgmc.runtime.tables.frame import FrameTable
+from cdgmc.grammar.spelling import spell_number
+from cdgmc.tables.columns.base import is_text
+from cdgmc.tables.columns.inference import first_readings, locate
+from cdgmc.tables.fields import MISSING, PRESENT, Field
+from cdgmc.tables.formats.base import Options, Table
+from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
+from cdgmc.tables.formats.frames import FrameTable
+from cdgmc.tables.loading import Values, names_in_rules, read_table, wishes_by_position, with_dtype
 
 _MADE_UP_ROWS = 20_000
 _TYPES_SHARE = 0.15  # of the columns' budget
@@ -58,7 +58,7 @@ def describe(
     columns: Sequence[RawColumn],
     document: Document,
     column_types: Mapping[str, str],
-    budget: Budget,
+    budget: PrivacyBudget,
 ) -> Described:
     ruled = {at: name for name, at in locate(document, table.header).items()}
     names = names_in_rules(document, table.header)
@@ -124,7 +124,7 @@ def _forms(
     names: Sequence[str],
     wishes: Mapping[int, str],
     document: Document,
-    budget: Budget,
+    budget: PrivacyBudget,
 ) -> list[str]:
     """Each column's type: as declared or stored, or else the finest form that many cells have."""
     forms, labelled = [], labels_in_rules(document)
@@ -220,7 +220,7 @@ def _declared_bounds(
     bounds = np.array([f.column.type.limits or (-np.inf, np.inf) for f in fields], float)
     positions = {name: at for at, name in ruled.items()}
     types = {name: fields[at].column.type for name, at in positions.items()}
-    for clause in System(document, types, CompileBudget(), []).clauses:
+    for clause in System(document, types, Budget(), []).clauses:
         if len(clause.atoms) == 1 and len(clause.atoms[0].terms) == 1:
             for atom in clause.atoms[0].halves():
                 name, weight = atom.terms[0]

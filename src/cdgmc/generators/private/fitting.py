@@ -5,18 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from cdgmc.errors import CdgmcError, DataError
-from cdgmc.generators.encoder import Encoder, Rows
+from cdgmc.generators.encoding.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.private import secret
-from cdgmc.generators.private.budget import Budget
+from cdgmc.generators.private.budget import PrivacyBudget
 from cdgmc.generators.private.cells import refuse_invalid_format
 from cdgmc.generators.private.columns import raw_columns
 from cdgmc.generators.private.descent import PrivateDescent
 from cdgmc.generators.private.description import describe
 from cdgmc.grammar.document import MINED, Document
-from cdgmc.runtime.fields import PRESENT
 from cdgmc.runtime.repairing import Repairer
-from cdgmc.runtime.tables.base import Table
+from cdgmc.tables.fields import PRESENT
+from cdgmc.tables.formats.base import Table
 
 
 class PrivateFit:
@@ -47,7 +47,7 @@ class PrivateFit:
         if table.date_format:
             refuse_invalid_format(table.date_format)
         columns = raw_columns(table)
-        self.budget = Budget(
+        self.budget = PrivacyBudget(
             epsilon, delta, len(columns[0].array), table.overlong_rows, len(columns)
         )
         if self.budget.most_rows_are_overlong:

@@ -8,13 +8,13 @@ import math
 import numpy as np
 from numba import carray, njit
 
-from cdgmc.runtime.kernel import lanes as v
-from cdgmc.runtime.kernel.edges import judge
-from cdgmc.runtime.kernel.lanes import ALL, Table
+from cdgmc.machine_code import compiled
+from cdgmc.runtime.kernel import vectors as v
+from cdgmc.runtime.kernel.bounds import judge
 from cdgmc.runtime.kernel.masks import WIDTH
 from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE, Program
+from cdgmc.runtime.kernel.vectors import ALL, Table
 from cdgmc.runtime.kernel.walk import as_stored, correct_group, in_steps
-from cdgmc.runtime.machine_code import compiled
 
 _CACHE_LINE = 64
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdgmc.compiler.portable.formats import Format
-from cdgmc.compiler.portable.lowering import Bound, Slot, Strides, Test, error_factors, is_plain
-from cdgmc.compiler.portable.plan import Plan
+from cdgmc.plan.numbers import NumberFormat
+from cdgmc.plan.steps import Plan
+from cdgmc.runtime.lowering import Bound, Slot, Strides, Test, error_factors, is_plain
 
 CONSTANT_EDGE, COPIED_EDGE, SUMMED_EDGE = range(3)
 
@@ -56,7 +56,7 @@ def _is_simple(test: Test) -> bool:
 class Assembler:
     """Collects the tables. `formats` is indexed by slot."""
 
-    def __init__(self, formats: Sequence[Format]) -> None:
+    def __init__(self, formats: Sequence[NumberFormat]) -> None:
         self._formats = formats
         self._registers = {slot: slot for slot in range(len(formats))}
         self._rows: dict[np.dtype[np.void], list[dict[str, Any]]] = {

@@ -2,12 +2,12 @@
 
 import math
 
-from cdgmc.compiler.portable.placing import CONSTANT
-from cdgmc.compiler.portable.plan import MARGINS, SHARES
-from cdgmc.runtime.kernel import lanes as v
-from cdgmc.runtime.kernel.edges import called, edge_of, inlined, judge
-from cdgmc.runtime.kernel.lanes import ALL, Lanes, Table
+from cdgmc.plan.steps import MARGINS, SHARES
+from cdgmc.runtime.exact.placing import CONSTANT
+from cdgmc.runtime.kernel import vectors as v
+from cdgmc.runtime.kernel.bounds import called, edge_of, inlined, judge
 from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE, SIZE
+from cdgmc.runtime.kernel.vectors import ALL, Lanes, Table
 
 
 @inlined

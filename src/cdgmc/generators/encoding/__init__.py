@@ -1,0 +1,1 @@
+"""Between a table's values and a network's inputs."""

@@ -1,0 +1,1 @@
+"""The bundled models: each is its settings and its network."""

@@ -1,0 +1,1 @@
+"""The plan, and the values that a column can store: plain data."""

@@ -1,0 +1,1 @@
+"""Run a plan on one row in exact arithmetic."""

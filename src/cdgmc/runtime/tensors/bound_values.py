@@ -1,0 +1,83 @@
+"""Fill registers with the edges of the bounds that one wave needs."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from cdgmc.runtime.lowering import Bound, Slot
+from cdgmc.runtime.tensors.registers import Layout
+from cdgmc.runtime.tensors.sums import Previous, Sums, sum_kind
+
+Flags = list[tuple[Tensor, Tensor]]  # slots, and for each a mask over the batch
+
+_MOST_SUMS = 48  # in one dense product
+
+
+def needs_arithmetic(bound: Bound, margin: float) -> bool:
+    return bool(margin and bound.margin) or (bool(bound.sources) and not bound.is_copy)
+
+
+class Edges:
+    """`row[bound]` holds the last value that a bound allows, `landing[bound]` where to move to."""
+
+    def __init__(
+        self,
+        bounds: Iterable[Bound],
+        slots: Sequence[Slot],
+        layout: Layout,
+        margin: float,
+        dtype: torch.dtype,
+    ) -> None:
+        self.row: dict[Bound, int] = {}
+        self.landing: dict[Bound, int] = {}
+        beside: list[Bound] = []
+        alike: dict[tuple[bool, ...], list[Bound]] = {}
+        for bound in dict.fromkeys(bounds):
+            if needs_arithmetic(bound, margin):
+                on_grid = bool(slots[bound.column].step.scale)
+                alike.setdefault((on_grid, *sum_kind(bound, margin)), []).append(bound)
+            elif not bound.sources:
+                self.row[bound] = layout.constant(bound.edge)
+                self.landing[bound] = layout.constant(bound.landing)
+            elif bound.strict:
+                beside.append(bound)
+            else:
+                self.row[bound] = self.landing[bound] = bound.sources[0]
+        beside.sort(key=lambda bound: -bound.skip)
+        skips = range(1, beside[0].skip) if beside else ()
+        self._further = [sum(bound.skip > done for bound in beside) for done in skips]
+        self._beside = self._place(beside, layout, self.row, self.landing) if beside else None
+        self._beside_sources = layout.index([bound.sources[0] for bound in beside])
+        self._beside_towards = layout.column([bound.sign * torch.inf for bound in beside], dtype)
+        self._sums = []
+        for similar in alike.values():
+            for start in range(0, len(similar), _MOST_SUMS):
+                part = similar[start : start + _MOST_SUMS]
+                target = slots[part[0].column].format
+                sums = Sums(part, target, margin, layout.constant, layout.device)
+                rows = self._place(part, layout, self.row, self.landing)
+                landings = self._place(part, layout, self.landing) if sums.is_loose else rows
+                self._sums.append((sums, rows, landings))
+
+    @staticmethod
+    def _place(bounds: Sequence[Bound], layout: Layout, *indexes: dict[Bound, int]) -> slice:
+        rows = layout.take(len(bounds))
+        for index in indexes:
+            index.update(zip(bounds, range(rows.start, rows.stop), strict=True))
+        return rows
+
+    def fill(self, registers: Tensor, previous: Previous | None, undecided: Flags) -> None:
+        if self._beside:
+            towards = self._beside_towards
+            edges = registers.index_select(0, self._beside_sources).to(towards.dtype)
+            edges.nextafter_(towards)
+            for count in self._further:
+                edges[:count].nextafter_(towards[:count])
+            registers[self._beside] = edges
+        for sums, rows, landing_rows in self._sums:
+            registers[rows], landing, doubts = sums.evaluate(registers, previous)
+            if landing is not None:
+                registers[landing_rows] = landing
+            if doubts is not None:
+                undecided.append((sums.columns, doubts))

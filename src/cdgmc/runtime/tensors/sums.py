@@ -1,0 +1,171 @@
+"""Bounds that are weighted sums of columns, for a batch of rows, with a proven error bound."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from cdgmc.plan.numbers import NumberFormat
+from cdgmc.runtime.lowering import (
+    UNDERFLOW,
+    UNIT_ROUNDOFF,
+    Bound,
+    error_factors,
+    is_plain,
+)
+
+
+class Previous(NamedTuple):
+    """What sets the margins in a further attempt."""
+
+    sizes: Tensor  # of each slot's value in the attempt before
+    share: Tensor  # of its margin that each row gets
+
+
+class Sums:
+    """Each bound's edge as a storable value that is certain to satisfy it.
+
+    Where the sum is exact, as it is for whole numbers and nearly all float32 rows, that is the
+    last such value. Otherwise it lies inside by the error bound, and a column whose own value
+    falls within that error is judged again with about 90 bits.
+    """
+
+    def __init__(
+        self,
+        bounds: Sequence[Bound],
+        target: NumberFormat,
+        margin: float,
+        constant_row: Callable[[float], int],
+        device: torch.device,
+    ) -> None:
+        def column_of(values: Sequence[float]) -> Tensor:
+            return torch.tensor(values, dtype=torch.float64, device=device)[:, None]
+
+        rows = [dict(zip(bound.sources, bound.weights, strict=True)) for bound in bounds]
+        for row, bound in zip(rows, bounds, strict=True):
+            if bound.offset or not row:
+                row[constant_row(bound.offset)] = 1.0
+        inputs = sorted({source for row in rows for source in row})
+        self.columns = torch.tensor([bound.column for bound in bounds], device=device)
+        self._inputs = torch.tensor(inputs, device=device)
+        self._weights = column_of([row.get(each, 0.0) for row in rows for each in inputs])
+        self._weights = self._weights.view(len(rows), len(inputs))
+        self._sizes = self._weights.abs()
+        self._target = target
+        self._signs = column_of([bound.sign for bound in bounds])
+        self._has_uppers = any(bound.sign < 0 for bound in bounds)
+        self._divisors = column_of([bound.divisor for bound in bounds])
+        self._divides = any(bound.divisor != 1 for bound in bounds)
+        self._strict, self.is_loose, self._is_plain = sum_kind(bounds[0], margin)
+        self._spread = 16 * max(
+            sum(map(abs, row.values())) + b.divisor for row, b in zip(rows, bounds, strict=True)
+        )
+        self._size_errors = column_of([error_factors(bound)[0] for bound in bounds])
+        self._aim_errors = column_of([error_factors(bound)[1] for bound in bounds])
+        self._tolerances = column_of([bound.tolerance for bound in bounds])
+        self._margins = column_of([margin * bound.margin for bound in bounds])
+        rooms = [dict(bound.room if margin else ()) for bound in bounds]
+        sized = sorted({slot for room in rooms for slot in room})
+        self._sized = torch.tensor(sized, dtype=torch.int64, device=device)
+        self._rooms = column_of([margin * room.get(slot, 0.0) for room in rooms for slot in sized])
+        self._rooms = self._rooms.view(len(rooms), len(sized))
+        self._infinity = column_of([torch.inf])
+        self._narrow_infinity = self._infinity.float()
+
+    def evaluate(
+        self, registers: Tensor, previous: Previous | None
+    ) -> tuple[Tensor, Tensor | None, Tensor | None]:
+        """The edges, where a moved value should land instead, and which values are undecided."""
+        inputs = registers.index_select(0, self._inputs)
+        total = self._weights @ inputs
+        aim = total / self._divisors if self._divides else total
+        magnitudes = inputs.abs()
+        inexact = None
+        if self._is_plain:
+            # Multiples of one power of two that span under 53 bits add up without rounding.
+            pivot = magnitudes.amax(0).mul_(self._spread)
+            lost = (inputs + pivot).sub_(pivot).sub_(inputs).abs_().sum(0)
+            if self._divides and not self._target.narrow:
+                lost = lost + ((aim + pivot) - pivot - aim).abs_()
+                lost += (aim * self._divisors).sub_(total).abs_()
+            if not lost.sum().item():
+                return self._oriented(self._storable(aim)), None, None
+            inexact = lost != 0
+        size = self._sizes @ magnitudes
+        error = size.clamp(max=UNDERFLOW).addcmul_(size, self._size_errors)
+        error.addcmul_(aim.abs(), self._aim_errors)
+        edge = aim
+        if inexact is not None:
+            error *= inexact
+        else:
+            size /= self._divisors
+            shift = size.add_(aim.abs()).mul_(self._tolerances).neg_()
+            if previous:
+                sizes = previous.sizes.index_select(0, self._sized)
+                shift.addcmul_(torch.addmm(self._margins, self._rooms, sizes), previous.share)
+            edge = shift.add_(aim)
+        certain, possible = self._storable(edge + error), self._storable(edge - error)
+        undecided = None
+        if not torch.equal(certain, possible) or not certain.sum().isfinite():
+            undecided = self._settle(registers, inputs, certain, possible)
+        landing = self._oriented(self._nearest(aim).maximum(certain)) if self.is_loose else None
+        return self._oriented(certain), landing, undecided
+
+    def _settle(
+        self, registers: Tensor, inputs: Tensor, certain: Tensor, possible: Tensor
+    ) -> Tensor | None:
+        """Lower `certain` to a column's own value where that turns out to satisfy the bound."""
+        own = self._oriented(registers.index_select(0, self.columns))
+        if self._target.scale:
+            # A whole step is more than rounding, so here the edge itself must be known.
+            own = own.maximum(possible)
+        undecided = ~((own >= certain) | (own < possible)) | certain.isnan()
+        rows = undecided.any(0).nonzero().squeeze(1)
+        if not len(rows):
+            return None
+        if self._is_plain:
+            own = own[:, rows]
+            excess, error = self._excess(inputs[:, rows], own)
+            satisfied = (excess > error) if self._strict else (excess >= error)
+            violated = (excess <= -error) if self._strict else (excess < -error)
+            if self._target.scale:
+                violated &= certain[:, rows] == own + 1
+            certain[:, rows] = torch.where(undecided[:, rows] & satisfied, own, certain[:, rows])
+            undecided[:, rows] &= ~(satisfied | violated)
+        return undecided
+
+    def _excess(self, inputs: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        """divisor * own - sum, from two slices of bits that add exactly, and its error bound."""
+        pivot = inputs.abs().amax(0).maximum(own.abs().amax(0)) * self._spread
+        excess = torch.zeros_like(own)
+        for _ in range(2):
+            high_inputs, high_own = (inputs + pivot) - pivot, (own + pivot) - pivot
+            excess += self._divisors * high_own - self._weights @ high_inputs
+            inputs, own = inputs - high_inputs, own - high_own
+            pivot *= self._spread * 2 * UNIT_ROUNDOFF
+        return excess, 2 * (self._sizes @ inputs.abs() + self._divisors * own.abs())
+
+    def _storable(self, edge: Tensor) -> Tensor:
+        """The least value of the target's format that reaches `edge`, or passes it if strict."""
+        if self._target.scale:
+            return edge.floor().add_(1) if self._strict else edge.ceil()
+        if not self._target.narrow:
+            return edge.nextafter(self._infinity) if self._strict else edge
+        near = edge.float()
+        short = near.double() <= edge if self._strict else near.double() < edge
+        return torch.where(short, near.nextafter(self._narrow_infinity), near).double()
+
+    def _nearest(self, aim: Tensor) -> Tensor:
+        if self._target.scale:
+            return aim.round()
+        return aim.float().double() if self._target.narrow else aim
+
+    def _oriented(self, values: Tensor) -> Tensor:
+        return values * self._signs if self._has_uppers else values
+
+
+def sum_kind(bound: Bound, margin: float) -> tuple[bool, bool, bool]:
+    """Whether a bound is strict, loose and plain. Bounds share a `Sums` if they agree in these."""
+    shifted = bool(margin and bound.margin)
+    return bound.strict, bound.tolerance > 0, is_plain(bound) and not shifted

@@ -1,0 +1,157 @@
+"""What the readers of numbers, times and labels share."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import UTC, tzinfo
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.compiler.types import ColumnType
+from cdgmc.errors import DataError
+from cdgmc.plan.numbers import NumberFormat
+from cdgmc.plan.steps import Exact
+
+MOST_PLACES = 6
+MISSING_TEXT = ("", "na", "n/a", "nan", "null", "?")
+
+
+class Reading(NamedTuple):
+    """How to read a column's cells."""
+
+    name: str
+    kind: str | None = None  # number, boolean, time or category; None while only gaps were seen
+    decimal: str = "."
+    date_format: str | None = None  # None: ISO 8601, or whatever the cells show
+    missing_codes: tuple[Fraction, ...] = ()
+    may_be_text: bool = False  # it is only ever compared with another column for equality
+    declared: ColumnType | None = None  # other than in the rules
+
+
+class Column(NamedTuple):
+    """A column with its type settled."""
+
+    reading: Reading
+    type: ColumnType
+    format: NumberFormat
+    inferred: bool  # its grid comes from the data
+
+
+@dataclass(frozen=True)
+class Profile:
+    """What some rows show of a column's type. Adding two gives the profile of all their rows."""
+
+    kind: str | None = None
+    places: int = 0  # past MOST_PLACES the column is real
+    largest: float = 0.0
+    long: bool = False
+    narrow: bool = False
+    stored_places: int | None = None  # the storage type itself has this grid
+    limits: tuple[int, int] | None = None
+    time_step: Exact | None = None  # the coarsest that the cells lie on, in seconds
+    finest_step: Exact = 0  # that the storage can hold
+    zones: frozenset[tzinfo | None] = frozenset()
+    date_formats: frozenset[str] | None = None  # that fit every cell; None for ISO 8601
+    labels: Counter[str] = field(default_factory=Counter)
+
+    def __add__(self, other: "Profile") -> "Profile":
+        if self.kind is None or other.kind is None:
+            return self if self.kind else other
+        formats = self.date_formats, other.date_formats
+        return Profile(
+            self.kind,
+            max(self.places, other.places),
+            max(self.largest, other.largest),
+            self.long or other.long,
+            self.narrow,
+            self.stored_places,
+            self.limits,
+            min(filter(None, (self.time_step, other.time_step)), default=None),
+            max(self.finest_step, other.finest_step),
+            self.zones | other.zones,
+            None
+            if formats == (None, None)
+            else frozenset(formats[0] or ()) & set(formats[1] or ()),
+            self.labels + other.labels,
+        )
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return UTC if len(self.zones) > 1 else next(iter(self.zones), None)
+
+
+class Cells(ABC):
+    """Consecutive cells of one column."""
+
+    def __init__(self, array: pa.Array, reading: Reading, first_row: int) -> None:
+        self.array, self.reading, self.first_row = array, reading, first_row
+
+    @abstractmethod
+    def profile(self) -> Profile: ...
+
+    @abstractmethod
+    def floats(self, column: Column) -> np.ndarray:
+        """Numbers as they are, times in steps and labels as codes. NaN is missing."""
+
+    def inexact_rows(self, column: Column) -> np.ndarray:
+        """The rows that the kernel would misjudge from their floats."""
+        return np.empty(0, np.intp)
+
+    @abstractmethod
+    def exact(self, row: int, column: Column) -> Exact:
+        """A cell that is not missing, counted in steps if the column has a grid."""
+
+    @abstractmethod
+    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
+        """New cells for `rows`, from int64 steps on a grid and from floats otherwise."""
+
+    def refuse(self, row: int, reason: str) -> DataError:
+        return DataError(f"row {self.first_row + row + 1}, column {self.reading.name!r}: {reason}")
+
+
+def plain_array(array: pa.Array) -> pa.Array:
+    """Without the encodings that most of Arrow's functions do not take."""
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    return array.cast(pa.string()) if array.type == pa.string_view() else array
+
+
+def stored_as(cells: pa.Array, kind: pa.DataType, name: object, advice: str) -> pa.Array:
+    try:
+        return cells.cast(kind)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        message = f"column {name!r} is stored as {kind}, which cannot hold its new values"
+        raise DataError(f"{message}; {advice}") from None
+
+
+def is_text(array: pa.Array) -> bool:
+    return bool(array.type in (pa.string(), pa.large_string(), pa.string_view()))
+
+
+def mask(flags: pa.Array) -> np.ndarray:
+    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def without_gaps(array: pa.Array, gaps: Collection[str]) -> pa.Array:
+    """Trimmed text, with null for each of `gaps` in any letter case."""
+    text = pc.utf8_trim_whitespace(array.cast(pa.string()))
+    is_gap = pc.is_in(pc.ascii_lower(text), pa.array(gaps, pa.string()))
+    return pc.if_else(is_gap, None, text) if is_gap.true_count else text
+
+
+def first_failure(text: pa.Array, kind: pa.DataType) -> int:
+    """The first row that cannot be cast, found by halving."""
+    low, high = 0, len(text)
+    while high - low > 1:
+        middle = (low + high) // 2
+        try:
+            text[low:middle].cast(kind)
+            low = middle
+        except pa.ArrowInvalid:
+            high = middle
+    return low

@@ -1,0 +1,235 @@
+"""Columns of numbers and booleans, stored as such or as text."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.errors import DataError
+from cdgmc.grammar.document import MAX_PLACES
+from cdgmc.plan.steps import Exact
+from cdgmc.tables.columns.base import (
+    MISSING_TEXT,
+    MOST_PLACES,
+    Cells,
+    Column,
+    Profile,
+    Reading,
+    first_failure,
+    is_text,
+    mask,
+    stored_as,
+    without_gaps,
+)
+
+NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+TRUTH_WORDS = ("false", "true")
+_FAITHFUL_DIGITS = 15  # a decimal with no more is the shortest spelling of its float
+_EXACT_INTEGERS = 2.0**53
+
+
+class Numbers(Cells):
+    """A column whose Arrow type is a number or a boolean."""
+
+    def __init__(self, array: pa.Array, reading: Reading, first_row: int) -> None:
+        super().__init__(array, reading, first_row)
+        self.values = self._parse()
+        if reading.missing_codes:
+            codes = np.array([float(code) for code in reading.missing_codes])
+            codes = codes.astype(np.float32) if self._is_narrow else codes
+            self.values = np.where(np.isin(self.values, codes), np.nan, self.values)
+        extremes = (reduce(self.values, initial=0) for reduce in (np.fmax.reduce, np.fmin.reduce))
+        self._largest = float(max(map(abs, extremes)))
+        if self._largest == np.inf:
+            raise self.refuse(int(np.isinf(self.values).argmax()), "the number is infinite")
+
+    def _parse(self) -> np.ndarray:
+        return np.asarray(self.array.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+
+    @property
+    def _is_narrow(self) -> bool:
+        return bool(self.array.type == pa.float32())
+
+    def profile(self) -> Profile:
+        kind = self.array.type
+        if pa.types.is_boolean(kind):
+            return Profile("number", stored_places=0, limits=(0, 1))
+        if pa.types.is_integer(kind):
+            own = np.iinfo(kind.to_pandas_dtype())
+            limits = None if kind == pa.int64() else (int(own.min), int(own.max))
+            return Profile("number", stored_places=0, limits=limits)
+        return Profile("number", self._places(), self._largest, narrow=self._is_narrow)
+
+    def _places(self) -> int:
+        places = 0
+        for values in (self.values[:200], self.values):  # the head settles most of the search
+            while places <= MOST_PLACES and off_grid(values, 10**places, self._is_narrow).any():
+                places += 1
+        return places
+
+    def floats(self, column: Column) -> np.ndarray:
+        return self.values
+
+    def inexact_rows(self, column: Column) -> np.ndarray:
+        if self._largest < _EXACT_INTEGERS or not pa.types.is_integer(self.array.type):
+            return super().inexact_rows(column)
+        return np.flatnonzero(np.abs(self.values) >= _EXACT_INTEGERS)
+
+    def exact(self, row: int, column: Column) -> Exact:
+        if pa.types.is_integer(self.array.type):
+            return int(self.array[row].as_py()) * (column.format.scale or 1)
+        return column.format.value(float(self.values[row]))
+
+    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
+        scale = column.format.scale
+        numbers = values / scale if scale > 1 else values
+        if pa.types.is_floating(self.array.type):
+            return pa.array(numbers.astype(self.array.type.to_pandas_dtype()))
+        advice = "convert it to float, or declare it `integer`"
+        return stored_as(pa.array(numbers), self.array.type, self.reading.name, advice)
+
+
+class WrittenNumbers(Numbers):
+    """Numbers as text, or of a decimal type. They count as written, digit for digit."""
+
+    def _parse(self) -> np.ndarray:
+        text = self.array if is_text(self.array) else self.array.cast(pa.string())
+        if not _all_end_in_digits(text):
+            text = without_gaps(text, MISSING_TEXT)
+        if self.reading.decimal == "," and is_text(self.array):
+            if (points := mask(pc.match_substring(text, "."))).any():
+                reason = "the number has a point, but others have a decimal comma"
+                raise self.refuse(int(points.argmax()), f"{reason}; remove thousands separators")
+            text = pc.replace_substring(text, ",", ".")
+        try:
+            self._text, numbers = text, text.cast(pa.float64())
+        except pa.ArrowInvalid:
+            self._text = text = pc.utf8_trim_whitespace(text)
+            try:
+                numbers = text.cast(pa.float64())
+            except pa.ArrowInvalid:
+                raise self._not_a_number(first_failure(text, pa.float64())) from None
+        return np.asarray(numbers.to_numpy(zero_copy_only=False))
+
+    def _not_a_number(self, row: int) -> DataError:
+        cell = bytes(self.array[row].as_buffer()).decode(errors="replace").strip()
+        hint = "only an empty cell, NA, N/A, NaN, NULL and ? count as missing"
+        if re.fullmatch(r"[-+]?\d+,\d+", cell):
+            hint = "if its comma is a decimal mark, pass `--decimal ,`; remove thousands separators"
+        elif re.fullmatch(r"[-+]?[\d.,'’\s]+", cell):  # noqa: RUF001
+            hint = "remove its thousands separators"
+        elif re.search(r"\d", cell):
+            hint = "remove any unit, currency or percent sign, and write a minus as -"
+        return self.refuse(row, f"the cell is not a number; {hint}")
+
+    @cached_property
+    def _suspects(self) -> np.ndarray:
+        """The rows whose text may say more than their float."""
+        rows = np.flatnonzero(mask(pc.greater(pc.binary_length(self._text), _FAITHFUL_DIGITS)))
+        shortest = pa.array(self.values[rows]).cast(pa.string())
+        differs = mask(pc.not_equal(shortest, self._text.take(rows)))
+        return np.asarray(rows[differs & ~np.isnan(self.values[rows])])
+
+    def _unfaithful(self, rows: np.ndarray) -> Iterator[int]:
+        for row in rows.tolist():
+            if Decimal(self._text[row].as_py()) != Decimal(repr(float(self.values[row]))):
+                yield row
+
+    def profile(self) -> Profile:
+        if pa.types.is_decimal(self.array.type) and 0 <= self.array.type.scale <= MAX_PLACES:
+            return Profile("number", stored_places=self.array.type.scale)
+        if next(self._unfaithful(self._suspects), None) is not None:
+            return Profile("number", MOST_PLACES + 1, self._largest, long=True)
+        return Profile("number", self._places(), self._largest)
+
+    def inexact_rows(self, column: Column) -> np.ndarray:
+        # The kernel allows for long cells, except where their floats look like exact values.
+        suspects = self._suspects
+        misleading = ~off_grid(self.values[suspects], column.format.scale or 1, False)
+        return np.fromiter(self._unfaithful(suspects[misleading]), np.intp)
+
+    def exact(self, row: int, column: Column) -> Exact:
+        written = Decimal(self._text[row].as_py())
+        if written and written.adjusted() < -400:
+            raise self.refuse(row, "the number is too close to zero to be stored")
+        return Fraction(written) * (column.format.scale or 1)
+
+    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
+        scale = column.format.scale
+        if scale:
+            text = _spell_steps(values, scale, self._text.take(rows))
+        else:
+            text = pa.array(values).cast(pa.string())
+        if is_text(self.array) and self.reading.decimal == ",":
+            text = pc.replace_substring(text, ".", ",")
+        advice = "widen it, or declare its `decimal` places"
+        return stored_as(text, self.array.type, self.reading.name, advice)
+
+
+class WrittenBooleans(Numbers):
+    """`true` and `false` in any letter case, as 1 and 0."""
+
+    def _parse(self) -> np.ndarray:
+        self._text = without_gaps(self.array, MISSING_TEXT)
+        codes = pc.index_in(pc.ascii_lower(self._text), pa.array(TRUTH_WORDS))
+        if (other := mask(pc.and_(codes.is_null(), self._text.is_valid()))).any():
+            raise self.refuse(int(other.argmax()), "the cell is not true or false, as others are")
+        return np.asarray(codes.cast(pa.float64()).to_numpy(zero_copy_only=False))
+
+    def profile(self) -> Profile:
+        return Profile("boolean", stored_places=0, limits=(0, 1))
+
+    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
+        old, words = self._text.take(rows), pa.array(TRUTH_WORDS).take((values > 0).view(np.int8))
+        words = pc.if_else(pc.ascii_is_title(old), pc.ascii_title(words), words)
+        return pc.if_else(pc.ascii_is_upper(old), pc.ascii_upper(words), words).cast(
+            self.array.type
+        )
+
+
+def off_grid(values: np.ndarray, scale: int, narrow: bool) -> np.ndarray:
+    """Which values are not the float nearest to a multiple of 1 / scale. NaN is on the grid."""
+    with np.errstate(over="ignore"):
+        nearest = np.rint(values) if scale == 1 else np.rint(values * scale) / scale
+        nearest = nearest.astype(np.float32) if narrow else nearest
+    return np.asarray((nearest < values) | (nearest > values))
+
+
+def _all_end_in_digits(text: pa.Array) -> bool:
+    """Whether no cell can be a word for "missing". Much cheaper than looking them up."""
+    if text.type != pa.string() or text.null_count or not len(text):
+        return False
+    _, offsets, data = text.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
+    if not np.diff(ends).all():
+        return False
+    return bool((np.frombuffer(data, np.uint8)[ends[1:] - 1] - ord("0") <= 9).all())
+
+
+def _spell_steps(steps: np.ndarray, scale: int, old: pa.Array) -> pa.Array:
+    """Grid values with as many decimals as they need, or as the cells that they replace had."""
+    places = len(str(scale)) - 1
+    point = pc.find_substring(old, ".").to_numpy()
+    if scale == 1 and point.max(initial=-1) < 0:
+        return pa.array(steps).cast(pa.string())
+    shown = np.where(point < 0, 0, pc.binary_length(old).to_numpy() - point - 1)
+    padded = mask(pc.ends_with(old, "0")) & ~mask(pc.match_substring(pc.ascii_lower(old), "e"))
+    shown = np.where(padded, shown, np.minimum(shown, places))
+    whole, fraction = np.divmod(np.abs(steps), scale)
+    # Adding `scale` writes the fraction's leading zeros, behind a 1 that is then cut off.
+    digits = pc.ascii_rtrim(pa.array(fraction + scale).cast(pa.string()), "0")
+    digits = pc.utf8_slice_codeunits(digits, 1)
+    needed = pc.binary_length(digits).to_numpy()
+    return pc.binary_join_element_wise(
+        pc.if_else(steps < 0, "-", ""),
+        pa.array(whole).cast(pa.string()),
+        pc.if_else(np.maximum(shown, needed) > 0, ".", ""),
+        digits,
+        pc.binary_repeat("0", np.maximum(shown - needed, 0)),
+        "",
+    )

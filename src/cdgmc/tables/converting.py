@@ -1,0 +1,66 @@
+"""Write a table file in another format."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cdgmc.compiler.types import SECONDS_A_DAY
+from cdgmc.tables.columns.base import Column, is_text, plain_array
+from cdgmc.tables.columns.reading import read_cells
+from cdgmc.tables.columns.times import Times
+from cdgmc.tables.formats.base import Chunk, TableFile
+from cdgmc.tables.writing import write_table
+
+_PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,14}|)$"
+_PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,8})(\.0|\.[0-9]{0,5}[1-9])?|)$"
+
+
+def convert(table: TableFile, ruled: Mapping[int, Column], path: Path, kind: str) -> None:
+    """Ruled columns get their types. Other text becomes a number only if nothing is lost by it."""
+    is_typed = kind in ("parquet", "xlsx")
+    numeric = _plain_numbers(table, ruled) if is_typed else {}
+
+    def column(chunk: Chunk, position: int) -> pa.Array:
+        array = plain_array(chunk.column(position))
+        if is_text(array) and is_typed and position in ruled:
+            return _typed(array, ruled[position], chunk.first_row)
+        if position in numeric:
+            return pc.if_else(pc.equal(array, ""), None, array).cast(numeric[position])
+        return array
+
+    positions = range(len(table.header))
+    batches = ([column(chunk, at) for at in positions] for chunk in table.chunks())
+    write_table(path, kind, table.header, batches)
+
+
+def _plain_numbers(table: TableFile, ruled: Mapping[int, Column]) -> dict[int, pa.DataType]:
+    patterns = {_PLAIN_INTEGER: pa.int64(), _PLAIN_NUMBER: pa.float64()}
+    fitting = {at: list(patterns) for at in range(len(table.header)) if at not in ruled}
+    for chunk in table.chunks():
+        for at, remaining in fitting.items():
+            array = plain_array(chunk.column(at)) if remaining else None
+            remaining[:] = [
+                pattern
+                for pattern in remaining
+                if is_text(array) and not pc.match_substring_regex(array, pattern).false_count
+            ]
+    return {at: patterns[remaining[0]] for at, remaining in fitting.items() if remaining}
+
+
+def _typed(array: pa.Array, column: Column, first_row: int) -> pa.Array:
+    own = column.type
+    cells = read_cells(array, column.reading, first_row)
+    if own.kind == "category" or column.format.long or len(cells.inexact_rows(column)):
+        return array
+    if own.kind == "time":
+        unit = "ns" if (own.step or 1) * 10**6 < 1 else "us"
+        kind = pa.date32() if own.step == SECONDS_A_DAY else pa.timestamp(unit, own.zone)
+        return cells.moments.cast(kind) if isinstance(cells, Times) else pa.nulls(len(array), kind)
+    # Missing codes are cells that need no change, so they stay as they are.
+    numbers = read_cells(array, column.reading._replace(missing_codes=()), first_row).floats(column)
+    is_whole = own.step == 1 and all(c.denominator == 1 for c in column.reading.missing_codes)
+    kind = pa.bool_() if column.reading.kind == "boolean" else pa.int64() if is_whole else None
+    return pa.array(numbers, mask=np.isnan(numbers)).cast(kind or pa.float64())

@@ -1,0 +1,1 @@
+"""What is written from a plan: PyTorch source, and its explanation."""
