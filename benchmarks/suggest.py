@@ -7,7 +7,7 @@ from pathlib import Path
 from timing import print_header, print_row
 
 import cdgmc
-from cdgmc.rules import parse
+from cdgmc.grammar.document import parse_document
 
 TABLES = ["faults", "bike", "url", "news", "taxi", "cervical"]
 
@@ -33,7 +33,7 @@ def main():
         known = [rule.text for report in reports for rule in report.rules if not rule.violations]
         missed = [rule for rule in known if not implies(text, rule)]
         proposed = [line.partition("  #")[0] for line in text.splitlines() if "# holds" in line]
-        linking = [rule for rule in proposed if len(parse(rule).first_mention) > 1]
+        linking = [rule for rule in proposed if len(parse_document(rule).first_mention) > 1]
         others = [rule for rule in linking if not implies("\n".join(known), rule)]
         print_row(table, len(known), len(known) - len(missed), len(others), f"{seconds:.1f}")
         details += [f"{table} missed: {rule}" for rule in missed]

@@ -29,10 +29,9 @@ __all__ = [
 
 def load(path: StrPath, *, device: str = "cpu") -> "Generator":
     """Read a model that `save` or `cdgmc fit` wrote."""
-    from cdgmc.generators import MODELS
     from cdgmc.generators.model_file import load_model
 
-    return load_model(path, MODELS, device)
+    return load_model(path, device)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,45 +1,31 @@
 """Compiled rules: the object that users hold."""
 
-import os
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
-from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.planner import analyse, make_plan
-from cdgmc.compiler.system import System
+from cdgmc.compiler.bound import BoundRules, bind
 from cdgmc.compiler.types import open_types, tensor_types
 from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.files import StrPath
 from cdgmc.grammar.document import Document, read_document
 from cdgmc.grammar.parser import MAX_CHARACTERS
-from cdgmc.grammar.source import Source
-from cdgmc.plan.steps import Plan
+from cdgmc.grammar.source import Problem, Source, collecting
+from cdgmc.grammar.tree import Duration, Label, Moment
+from cdgmc.tables.options import Options, ReadOptions
 from cdgmc.targets.explain import explain
 from cdgmc.targets.pytorch import emit
 
 if TYPE_CHECKING:
-    import pandas as pd
     import torch
 
     from cdgmc.runtime.frames import Repaired
     from cdgmc.runtime.reports import CheckReport, RepairReport
-    from cdgmc.tables.formats.base import Options, Table
-    from cdgmc.tables.formats.frames import FrameTable
+    from cdgmc.tables.options import Options
 
 Frame = TypeVar("Frame")  # a pandas or Dask DataFrame
-
-
-class ReadOptions(TypedDict, total=False):
-    """What a table may leave ambiguous."""
-
-    decimal: str | None  # "." or ","
-    date_format: str | None  # as for strptime
-    sheet: str | None
-    encoding: str | None  # of a CSV file; UTF-8 by default
 
 
 class Rules:
@@ -47,17 +33,17 @@ class Rules:
 
     def __init__(self, source: Source, order: Sequence[str] | None = None) -> None:
         self._arguments = source, order
-        budget = Budget()
-        with source.collecting() as problems:
-            self.document = read_document(source, problems)
-            if order is not None and not problems:
+        mistakes: list[Problem] = []
+        with collecting(source.name):
+            self.document = read_document(source, mistakes)
+            if order is not None and not mistakes:
                 self.document.reorder(order)
-            self._system = analyse(self.document, open_types(self.document), budget, problems)
-        self.plan = make_plan(self._system)
+        self._open = BoundRules(self.document, open_types(self.document), mistakes=mistakes)
+        self.plan = self._open.plan
 
     @property
     def text(self) -> str:
-        return self.document.source.text
+        return self.document.text
 
     @property
     def columns(self) -> list[str]:
@@ -71,48 +57,46 @@ class Rules:
 
     def explain(self) -> str:
         """The order, each column's bounds, and the redundant rules."""
-        return explain(self._system, self.plan)
+        return explain(self._open)
 
     def to_python(self) -> str:
         """The source of a standalone module that defines `ConstraintLayer`."""
-        system, plan = self._for_tensors
-        return emit(plan, system.types)
+        return emit(self._for_tensors)
 
     def layer(self, columns: Sequence[str] | None = None) -> "torch.nn.Module":
         """A differentiable layer for tensors whose last dimension holds `columns`."""
         from cdgmc.runtime.layer import FusedLayer
 
-        return FusedLayer(self._for_tensors[1], columns)
+        return FusedLayer(self._for_tensors.plan, columns)
 
     def check(self, data: Any, **options: Unpack[ReadOptions]) -> "CheckReport":
         """Count the violations in a pandas or Dask DataFrame, or in the file at a path."""
-        if isinstance(data, str | os.PathLike):
-            from cdgmc.runtime.table_files import check_file
-
-            return check_file(self.document, data, table_options(options))
         if _is_dask(data):
             from cdgmc.runtime.distributed import Partitions
 
-            return Partitions(self.document, data, table_options(options)).check()
+            return Partitions(self.document, data, Options(**options)).check()
         from cdgmc.runtime.jobs import Job
+        from cdgmc.tables.opening import open_table
 
-        return Job(self.document, frame_table(data, options)).check()
+        with open_table(data, self.document, Options(**options)) as table:
+            return Job(self.document, table).check()
 
     def repair(self, data: Frame, **options: Unpack[ReadOptions]) -> Frame:
         """A new frame with the same index, columns and dtypes, in which every row is valid."""
         if _is_dask(data):
             from cdgmc.runtime.distributed import Partitions
 
-            return cast(Frame, Partitions(self.document, data, table_options(options)).repair())
-        return cast(Frame, self.repair_with_report(cast("pd.DataFrame", data), **options).frame)
+            return cast(Frame, Partitions(self.document, data, Options(**options)).repair())
+        return cast(Frame, self.repair_with_report(data, **options).frame)
 
     def repair_with_report(
-        self, data: "pd.DataFrame", *, set_aside: bool = False, **options: Unpack[ReadOptions]
+        self, data: Any, *, set_aside: bool = False, **options: Unpack[ReadOptions]
     ) -> "Repaired":
         """The repaired frame, what changed, and with `set_aside` the rows beyond repair."""
         from cdgmc.runtime.frames import repair_frame
+        from cdgmc.tables.opening import memory_table
 
-        return repair_frame(self.document, frame_table(data, options), set_aside)
+        return repair_frame(self.document, memory_table(data, Options(**options)), set_aside)
 
     def repair_file(
         self,
@@ -125,10 +109,10 @@ class Rules:
         """Write a repaired copy. Rows beyond repair go to `rejects`, or without it are an error."""
         from cdgmc.runtime.table_files import repair_file
 
-        return repair_file(self.document, source, target, rejects, table_options(options))
+        return repair_file(self.document, source, target, rejects, Options(**options))
 
     @cached_property
-    def _for_tensors(self) -> tuple[System, Plan]:
+    def _for_tensors(self) -> BoundRules:
         document = self.document
         if document.missing_codes:
             warnings.warn(
@@ -138,13 +122,11 @@ class Rules:
             )
         types = tensor_types(document)
         # Only these can make an undeclared column anything but a real number.
-        nodes = {node.kind for rule in document.rules for node in rule.walk()}
-        kinds = {each.kind for each in types.values()}
-        if not nodes & {"label", "date", "suffixed"} and kinds <= {"number"}:
-            return self._system, self.plan
-        with document.source.collecting() as problems:
-            system = analyse(document, types, Budget(), problems)
-        return system, make_plan(system)
+        nodes = (node for rule in document.rules for node in rule.walk())
+        has_literals = any(isinstance(node, Label | Moment | Duration) for node in nodes)
+        if not has_literals and all(column.kind == "number" for column in types.values()):
+            return self._open
+        return bind(document, types, avoid_codes=False)
 
     def __reduce__(self) -> tuple[type["Rules"], tuple[Source, Sequence[str] | None]]:
         return Rules, self._arguments
@@ -153,48 +135,8 @@ class Rules:
         return f"<Rules: {len(self.document.rules)} rules on {len(self.plan.order)} columns>"
 
 
-def table_options(options: ReadOptions, each_row_alone: bool = False) -> "Options":
-    from cdgmc.tables.formats.base import Options
-
-    if options.get("decimal") not in (None, ".", ","):
-        raise CdgmcError('the decimal mark is "." or ","')
-    return Options(**options, each_row_alone=each_row_alone)
-
-
 def _is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
-
-
-def frame_table(data: object, options: ReadOptions, each_row_alone: bool = False) -> "FrameTable":
-    import pandas as pd
-
-    from cdgmc.tables.formats.frames import FrameTable
-
-    if not isinstance(data, pd.DataFrame):
-        hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"
-        raise CdgmcError(f"expected a pandas DataFrame, not {type(data).__name__}; {hint}")
-    return FrameTable(data, table_options(options, each_row_alone))
-
-
-@contextmanager
-def open_data(
-    data: object, document: Document, options: ReadOptions, each_row_alone: bool = False
-) -> Iterator["Table"]:
-    """A frame, or the file at a path."""
-    from cdgmc.runtime.table_files import open_table, reading_errors
-
-    if isinstance(data, str | os.PathLike):
-        with reading_errors(data):
-            yield open_table(document, data, table_options(options, each_row_alone))
-    else:
-        yield frame_table(data, options, each_row_alone)
-
-
-def parse(text: str, name: str = "<rules>") -> Document:
-    """Without asking whether the rules can hold."""
-    source = Source(text, name)
-    with source.collecting() as problems:
-        return read_document(source, problems)
 
 
 def document_of(rules: Rules | str | None) -> Document:

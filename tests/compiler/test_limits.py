@@ -10,11 +10,11 @@ import z3
 
 import cdgmc
 from cdgmc.compiler import limits, solver_work
-from cdgmc.compiler.planner import analyse, make_plan
+from cdgmc.compiler.bound import BoundRules
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import open_types
+from cdgmc.grammar.document import parse_document
 from cdgmc.grammar.source import RulesTooLarge
-from cdgmc.rules import parse
 from cdgmc.targets import explain
 
 
@@ -55,13 +55,18 @@ HARD = {
 
 def outcome(text, steps=None):
     """The plan or the refusal, and the work that is left then."""
-    document, budget = parse(text), limits.Budget(steps)
+    document, budget = parse_document(text), limits.Budget(steps)
     try:
-        with document.source.collecting() as problems:
-            system = analyse(document, open_types(document), budget, problems)
-        return make_plan(system), budget.left
+        return BoundRules(document, open_types(document), budget=budget).plan, budget.left
     except RulesTooLarge as refusal:
         return str(refusal), budget.left
+
+
+def expanded(document):
+    system = System(document, open_types(document), limits.Budget())
+    system.normalise(document.statements, [])
+    system.expand(avoid_codes=False)
+    return system
 
 
 def test_a_clock_that_jumps_changes_nothing(monkeypatch):
@@ -121,16 +126,16 @@ def test_a_question_in_many_slices_has_the_same_answer(monkeypatch):
 
     monkeypatch.setattr(z3, "Z3_solver_check_assumptions", recording)
     for holes in (5, 6):
-        document = parse("\n".join(pigeons(6, holes)))
-        system = System(document, open_types(document), limits.Budget(), [])
+        document = parse_document("\n".join(pigeons(6, holes)))
+        system = expanded(document)
         assert system.solver(system.clauses).satisfiable() == (holes == 6)
     assert z3.Z3_L_UNDEF in answers
 
 
 def test_z3_reports_every_counter_that_has_a_price():
     bands = (f"1 <= {left} <= 30" for left in sums(0, 5, 5, 5, 99))
-    document = parse("\n".join([integers(5), *bands, "x0 != 0", "x1 >= 0 or x2 >= 0"]))
-    system = System(document, open_types(document), limits.Budget(), [])
+    document = parse_document("\n".join([integers(5), *bands, "x0 != 0", "x1 >= 0 or x2 >= 0"]))
+    system = expanded(document)
     solver = system.solver(system.clauses)
     solver.satisfiable()
     assert len(solver._metered._counts) == 6

@@ -155,7 +155,7 @@ def test_the_command_reads_any_format_and_column_order(tmp_path, capsys, monkeyp
 @pytest.mark.parametrize(
     ("fake", "options", "message"),
     [
-        (FRESH.drop(columns="low"), {}, "synthetic table: there is no column 'low'"),
+        (FRESH.drop(columns="low"), {}, "synthetic table: the table has no column 'low'"),
         (FRESH.assign(low="x"), {}, "synthetic table: row 1, column 'low'"),
         (FRESH[:0], {}, "two rows"),
         (FRESH, {"target": "dead"}, "did you mean 'died'"),

@@ -45,5 +45,5 @@ def test_a_file_in_another_order_and_case(expected, tmp_path):
 
 
 def test_one_column_does_not_stand_for_two():
-    with pytest.raises(cdgmc.DataError, match="no column 'LO'"):
+    with pytest.raises(cdgmc.DataError, match="called both 'lo' and 'LO'"):
         cdgmc.evaluate(table(0).assign(LO=table(2)["lo"]), table(1))

@@ -10,8 +10,8 @@ import pytest
 
 import cdgmc
 from cdgmc.cli.main import main
-from cdgmc.tables.formats.base import Options
 from cdgmc.tables.formats.csv import file as delimited
+from cdgmc.tables.options import Options
 
 HI = cdgmc.compile("hi >= lo")
 

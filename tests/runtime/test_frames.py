@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import cdgmc
-from cdgmc.tables.formats import frames as frame_table
+from cdgmc.tables.formats import memory
 
 NAN = np.nan
 
@@ -211,7 +211,7 @@ def test_a_label_that_the_data_never_has_is_pointed_out():
 
 @pytest.mark.parametrize("text", ["b > a", "a < b < a + 1"])
 def test_a_grid_holds_for_the_whole_table(monkeypatch, text):
-    monkeypatch.setattr(frame_table, "_ROWS_A_CHUNK", 64)
+    monkeypatch.setattr(memory, "ROWS_A_CHUNK", 64)
     frame = pd.DataFrame({"a": [1.0] * 300, "b": [1.0] * 299 + [1.25]})
     assert compiled("order a\n" + text).repair(frame)["b"].tolist() == [1.01] * 299 + [1.25]
 

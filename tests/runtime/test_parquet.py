@@ -11,9 +11,9 @@ import pytest
 
 import cdgmc
 from cdgmc.cli.main import main
-from cdgmc.runtime.table_files import open_table
-from cdgmc.tables.formats.base import Options
-from cdgmc.tables.loading import whole_columns
+from cdgmc.tables.formats.memory import in_memory
+from cdgmc.tables.opening import open_file
+from cdgmc.tables.options import Options
 
 HI = cdgmc.compile("hi >= lo")
 FAR = [dt.datetime(9999, 12, 31, 23, 59, 59, 999999), dt.datetime(1, 1, 1), None]
@@ -50,8 +50,8 @@ def write_raw_int96(folder, *cells):
 
 
 def columns_of(path, **options):
-    table = open_table(HI.document, path, Options(**options))
-    return dict(zip(table.header, whole_columns(table), strict=True))
+    table = open_file(path, HI.document, Options(**options))
+    return dict(zip(table.header, in_memory(table).learnable_columns(), strict=True))
 
 
 def test_int96_keeps_far_years_in_one_column_and_nanoseconds_in_another():

@@ -14,10 +14,10 @@ from openpyxl.worksheet.table import Table
 from openpyxl.xml.constants import ARC_CONTENT_TYPES, REL_NS, SHARED_STRINGS, SHEET_MAIN_NS
 
 import cdgmc
-from cdgmc.runtime.table_files import open_table
-from cdgmc.tables.formats.base import Options
 from cdgmc.tables.formats.frames import FrameTable
-from cdgmc.tables.loading import whole_columns
+from cdgmc.tables.formats.memory import in_memory
+from cdgmc.tables.opening import open_file
+from cdgmc.tables.options import Options
 
 HI = cdgmc.compile("hi >= lo")
 REJECTING = cdgmc.compile("fixed lo, hi\nhi >= lo")
@@ -89,8 +89,8 @@ def reject(**options):
 
 
 def read(options, rules=HI):
-    table = open_table(rules.document, "in.xlsx", options)
-    return table, [column.to_pylist() for column in whole_columns(table)]
+    table = open_file("in.xlsx", rules.document, options)
+    return table, [column.to_pylist() for column in in_memory(table).learnable_columns()]
 
 
 def people():

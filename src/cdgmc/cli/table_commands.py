@@ -8,7 +8,8 @@ from pathlib import Path
 from cdgmc.cli.rule_commands import AddCommand, add_command, add_order_option, add_rule_command
 from cdgmc.errors import CdgmcError
 from cdgmc.files import check_writable, refuse_overwriting, replacing
-from cdgmc.rules import ReadOptions, compile_file
+from cdgmc.rules import compile_file
+from cdgmc.tables.options import ReadOptions
 
 
 def register(add: AddCommand) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cdgmc.compiler.atoms import make_atom, on_grid
 from cdgmc.compiler.clauses import connected, opened_up, weight
-from cdgmc.compiler.limits import TooLarge
+from cdgmc.compiler.limits import naming_columns
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.source import Problem, RulesContradict
 from cdgmc.grammar.spelling import quote
+from cdgmc.grammar.tree import Declaration
 from cdgmc.plan.steps import Atom, Clause
 
 _STEPS_FOR_A_HINT = 1_000_000
@@ -18,8 +19,8 @@ _STEPS_FOR_A_HINT = 1_000_000
 def check_consistency(system: System, problems: list[Problem]) -> None:
     """Add contradictions to `problems`, and record implied equalities in `system`."""
     groups = connected(system.clauses)
-    current = system.clauses
-    try:
+    widest = max(map(columns_read, groups), key=len, default=frozenset[str]())
+    with naming_columns(widest):
         equalities = list(_opposite_pairs(system))
         paired = {clause for clause, _ in equalities}
 
@@ -27,15 +28,13 @@ def check_consistency(system: System, problems: list[Problem]) -> None:
             return clause if clause in paired else opened_up(clause, system.grids)
 
         # Usually one question settles the whole file: is there a row strictly inside all bounds?
-        if not system.solver(map(opened, current)).satisfiable():
-            for current in groups:
-                if system.solver(current).satisfiable():
-                    equalities += _always_tight(system, current, list(map(opened, current)))
-                else:
-                    problems.append(_contradiction(system, current))
-    except TooLarge as reason:
-        columns = max((columns_read(group) for group in connected(current)), key=len, default=())
-        raise reason.in_group(columns) from None
+        has_interior = system.solver(map(opened, system.clauses)).satisfiable()
+    for group in [] if has_interior else groups:
+        with naming_columns(columns_read(group)):
+            if system.solver(group).satisfiable():
+                equalities += _always_tight(system, group, list(map(opened, group)))
+            else:
+                problems.append(_contradiction(system, group))
     system.loosen(equalities)
 
 
@@ -124,7 +123,8 @@ def _grids_at_fault(system: System, conflict: Sequence[int]) -> list[str]:
 
 
 def _can_hold(system: System, types: Mapping[str, ColumnType], statements: Sequence[int]) -> bool:
-    trial = System(system.document, types, system.budget, [], statements)
-    if any(system.document.statements[index].kind == "missing" for index in statements):
-        trial.avoid_missing_codes()
+    trial = System(system.document, types, system.budget)
+    chosen = [system.document.statements[index] for index in statements]
+    trial.normalise(chosen, [])
+    trial.expand(avoid_codes=any(isinstance(line, Declaration) and line.codes for line in chosen))
     return trial.solver(trial.clauses).satisfiable()

@@ -8,19 +8,13 @@ from typing import NamedTuple
 import sympy
 
 from cdgmc.compiler.limits import check_number
-from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
-from cdgmc.grammar.parser import Node, number, one_line
-from cdgmc.grammar.source import Problem, Source, did_you_mean
+from cdgmc.compiler.types import ColumnType
+from cdgmc.grammar import tree
+from cdgmc.grammar.parser import one_line
+from cdgmc.grammar.source import Problem
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Exact
 
-_SECONDS = {
-    "second": 1,
-    "minute": 60,
-    "hour": 3600,
-    "day": SECONDS_A_DAY,
-    "week": 7 * SECONDS_A_DAY,
-}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -49,48 +43,36 @@ def fraction(value: sympy.Rational) -> Fraction:
 class Arithmetic:
     """Evaluates the expressions of one comparison. A column's symbol counts its grid steps."""
 
-    def __init__(self, source: Source, types: Mapping[str, ColumnType], comparison: Node) -> None:
-        self._source, self._types, self._comparison = source, types, comparison
+    def __init__(self, types: Mapping[str, ColumnType], comparison: tree.Node) -> None:
+        self._types, self._comparison = types, comparison
         self.extremes: list[Extreme] = []  # inner calls come first
         self._zones = self._time_zones()
 
-    def evaluate(self, node: Node) -> Quantity:
-        parts = node.children
-        match node.kind:
-            case "column":
+    def evaluate(self, node: tree.Value) -> Quantity:
+        match node:
+            case tree.ColumnName():
                 return self._column(node)
-            case "number":
-                value = number(parts[0])
-                return Quantity(rational(value), "number" if value else "unknown")
-            case "true" | "false":
-                return Quantity(sympy.Integer(int(node.kind == "true")), "number")
-            case "suffixed":
-                return self._duration(node)
-            case "date":
-                return Quantity(rational(self._seconds(node)), "time", 1)
-            case "group":
-                return self.evaluate(parts[0])
-            case "signed":
-                return _scaled(self.evaluate(parts[1]), 1 if parts[0].text == "+" else -1)
-            case "sum":
-                signs = [1, *(1 if sign.text == "+" else -1 for sign in parts[1::2])]
-                return self.add(list(map(_scaled, map(self.evaluate, parts[::2]), signs)), node)
-            case "product":
+            case tree.Number():
+                return Quantity(rational(node.value), "number" if node.value else "unknown")
+            case tree.Duration():
+                return Quantity(rational(node.seconds), "time")
+            case tree.Moment():
+                return Quantity(rational(self._seconds(node.value)), "time", 1)
+            case tree.Sum():
+                return self.add(
+                    [_scaled(self.evaluate(term), sign) for sign, term in node.terms], node
+                )
+            case tree.Product():
                 return self._product(node)
-            case "call":
-                return self._call(node)
-            case "label":
+            case tree.Call():
+                return self._extreme(node)
+            case tree.Label():
                 raise Problem(
                     "text cannot be used as a number",
                     node.span,
                     hint="a column name goes in backticks and a date has no quotes; "
                     "a label is compared with ==, != or in",
                 )
-        raise Problem(
-            "a condition cannot be used as a number",
-            node.span,
-            hint="join conditions with `and` or `or`",
-        )
 
     def difference(self, left: Quantity, right: Quantity) -> Quantity:
         result = self.add([left, _scaled(right, -1)], self._comparison)
@@ -102,12 +84,12 @@ class Arithmetic:
             )
         return result
 
-    def add(self, parts: Sequence[Quantity], node: Node) -> Quantity:
+    def add(self, parts: Sequence[Quantity], node: tree.Node) -> Quantity:
         counts = [part.moments for part in parts if part.moments is not None]
         moments = sum(counts) if len(counts) == len(parts) else None
         return Quantity(sympy.Add(*(p.value for p in parts)), self._kind(parts, node), moments)
 
-    def _kind(self, parts: Sequence[Quantity], node: Node) -> str:
+    def _kind(self, parts: Sequence[Quantity], node: tree.Node) -> str:
         kinds = {part.kind for part in parts} - {"unknown"}
         if len(kinds) < 2:
             return kinds.pop() if kinds else "unknown"
@@ -122,32 +104,22 @@ class Arithmetic:
             )
         raise Problem("a date or duration stands beside a number", node.span, hint=hint)
 
-    def _column(self, node: Node) -> Quantity:
-        column = self._types[node.text]
+    def _column(self, node: tree.ColumnName) -> Quantity:
+        column = self._types[node.name]
         if column.kind == "category":
             raise Problem(
-                f"{node.text!r} holds text, not numbers",
+                f"{node.name!r} holds text, not numbers",
                 node.span,
                 hint="compare it with a label in quotes, using ==, != or in",
             )
-        value = sympy.Symbol(node.text) * rational(column.step or 1)
+        value = sympy.Symbol(node.name) * rational(column.step or 1)
         return Quantity(value, column.kind, {"number": 0, "time": 1}.get(column.kind))
-
-    def _duration(self, node: Node) -> Quantity:
-        count, unit = node.children
-        if (seconds := _SECONDS.get(unit.text.removesuffix("s"))) is None:
-            raise Problem(
-                f"a number is followed by {unit.text!r}",
-                node.span,
-                hint=f"to multiply write {count.text} * {unit.text}; "
-                "durations are seconds, minutes, hours, days and weeks",
-            )
-        return Quantity(rational(number(count) * seconds), "time")
 
     def _time_zones(self) -> list[tzinfo]:
         columns = [self._types[name] for name in self._comparison.columns()]
-        zones = {str(each.zone or UTC): each.zone or UTC for each in columns if each.kind == "time"}
-        if len(zones) > 1 and any(each.kind == "time" and not each.zone for each in columns):
+        found = [column.zone for column in columns if column.kind == "time"]
+        zones = {str(zone or UTC): zone or UTC for zone in found}
+        if len(zones) > 1 and None in found:
             raise Problem(
                 "this compares a time that has a zone with one that has none",
                 self._comparison.span,
@@ -155,24 +127,18 @@ class Arithmetic:
             )
         return list(zones.values())
 
-    def _seconds(self, node: Node) -> Fraction:
-        try:
-            moment = datetime.fromisoformat(node.text)
-        except ValueError:
-            hint = "write a date as YYYY-MM-DD, and a subtraction with spaces"
-            raise Problem(f"{node.text} is not a date", node.span, hint=hint) from None
+    def _seconds(self, moment: datetime) -> Fraction:
         if moment.tzinfo is None:
             moment = moment.replace(tzinfo=self._zones[0] if len(self._zones) == 1 else UTC)
         return Fraction((moment - _EPOCH) // timedelta(microseconds=1), 10**6)
 
-    def _product(self, node: Node) -> Quantity:
-        result = self.evaluate(node.children[0])
-        for operator, operand in zip(node.children[1::2], node.children[2::2], strict=True):
-            factor = self.evaluate(operand)
-            divides = operator.text == "/"
+    def _product(self, node: tree.Product) -> Quantity:
+        result = self.evaluate(node.factors[0][1])
+        for exponent, operand in node.factors[1:]:
+            factor, divides = self.evaluate(operand), exponent < 0
             if not factor.value.is_Rational and (divides or not result.value.is_Rational):
                 raise Problem(
-                    f"`{one_line(self._source, node.span)[:200]}` is not linear",
+                    f"`{one_line(node.span)[:200]}` is not linear",
                     node.span,
                     hint="a column can be multiplied or divided only by a number; "
                     "for a ratio, a / b <= 2 with b > 0 is a <= 2 * b",
@@ -189,25 +155,15 @@ class Arithmetic:
                 check_number(coefficient.p, coefficient.q)
         return result
 
-    def _call(self, node: Node) -> Quantity:
-        name, *arguments = node.children
-        if name.text not in ("abs", "min", "max"):
-            hint = did_you_mean(name.text, ("abs", "min", "max")) or "there are abs, min and max"
-            raise Problem(f"unknown function {name.text!r}", name.span, hint=hint)
-        if (len(arguments) == 1) != (name.text == "abs"):
-            raise Problem(
-                "abs takes one argument, and min and max two or more",
-                node.span,
-                hint="a rule reads one row, so it cannot take a whole column's min or max",
-            )
-        options = [self.evaluate(argument) for argument in arguments]
-        if name.text == "abs":
+    def _extreme(self, node: tree.Call) -> Quantity:
+        options = [self.evaluate(argument) for argument in node.arguments]
+        if node.function == "abs":
             options.append(_scaled(options[0], -1))
         moments = {option.moments for option in options} - {None}
         if len(moments) > 1:
             hint = "use only dates, or only durations such as end - start"
-            raise Problem(f"{name.text} cannot take these times", node.span, hint=hint)
-        sign = -1 if name.text == "min" else 1
+            raise Problem(f"{node.function} cannot take these times", node.span, hint=hint)
+        sign = -1 if node.function == "min" else 1
         values = tuple(sign * option.value for option in options)
         if all(value.is_Rational for value in values):
             largest = max(values)
@@ -224,7 +180,7 @@ def _scaled(quantity: Quantity, factor: Exact) -> Quantity:
     return Quantity(rational(factor) * quantity.value, quantity.kind, moments)
 
 
-def _product_kind(left: Quantity, right: Quantity, divides: bool, node: Node) -> str:
+def _product_kind(left: Quantity, right: Quantity, divides: bool, node: tree.Node) -> str:
     if right.kind != "time":
         return left.kind if left.kind == "time" or right.kind == "number" else right.kind
     if divides and left.kind != "number" and not left.moments and not right.moments:

@@ -1,6 +1,7 @@
 """Limits on compiling. Elimination can grow without bound, and must stop with an explanation."""
 
-from collections.abc import Collection
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import z3
@@ -18,17 +19,24 @@ MAX_NUMBER_BITS = 4096
 class TooLarge(Exception):
     """A limit was passed. The text says which."""
 
-    def in_group(self, columns: Collection[str], *spans: Span) -> Problem:
-        names = ", ".join(map(quote, sorted(columns)[:12]))
-        if len(columns) > 12:
-            names += f", ... ({len(columns)} columns)"
-        return Problem(
-            f"the rules that connect {names} are too large to compile: {self}",
+
+@contextmanager
+def naming_columns(columns: Iterable[str], *spans: Span) -> Iterator[None]:
+    """A limit that is passed in the block becomes a problem with these columns."""
+    try:
+        yield
+    except TooLarge as reason:
+        every = sorted(set(columns))
+        names = ", ".join(map(quote, every[:12]))
+        if len(every) > 12:
+            names += f", ... ({len(every)} columns)"
+        raise Problem(
+            f"the rules that connect {names} are too large to compile: {reason}",
             *spans,
             hint="try a shorter or another `order`, remove rules that link many of "
             "these columns, or use fewer `and`s inside `or`s",
             kind=RulesTooLarge,
-        )
+        ) from None
 
 
 class Budget:

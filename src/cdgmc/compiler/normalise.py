@@ -1,6 +1,5 @@
 """A rule's syntax tree to a formula over atoms of the form `linear expression >= 0` or `> 0`."""
 
-import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -11,112 +10,86 @@ from cdgmc.compiler.clauses import Formula, join
 from cdgmc.compiler.expressions import Arithmetic, Extreme, fraction
 from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, MAX_COLUMNS_PER_RULE, Budget, TooLarge
 from cdgmc.compiler.types import ColumnType
-from cdgmc.grammar.parser import Node
-from cdgmc.grammar.source import Problem, Source, Span, did_you_mean
+from cdgmc.grammar import tree
+from cdgmc.grammar.source import Problem, did_you_mean
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Atom
 
 _STEPS_A_TERM = 25
 _STEPS_TO_SCALE = 25
-_STEPS_A_NODE = 20
+_STEPS_A_NODE = 35
 _STEPS_A_RULE = 150
-_SPELLINGS = {"=": "==", "≥": ">=", "≤": "<=", "≠": "!="}
 _NEGATIONS = {">=": "<", ">": "<=", "<=": ">", "<": ">=", "==": "!=", "!=": "=="}
 
 
-def relation_of(token: Node) -> str:
-    return _SPELLINGS.get(token.text, token.text)
-
-
-def ungrouped(node: Node) -> Node:
-    return ungrouped(node.children[0]) if node.kind == "group" else node
-
-
-def _steps_to_evaluate(node: Node) -> int:
+def _steps_to_evaluate(node: tree.Node) -> int:
     """Without its children. Each factor of a product goes over all the columns in it."""
-    if node.kind not in ("product", "signed", "sum", "call"):
+    if not isinstance(node, tree.Sum | tree.Product | tree.Call):
         return _STEPS_A_NODE
-    passes = len(node.children) // 2 if node.kind == "product" else 1
+    passes = len(node.factors) - 1 if isinstance(node, tree.Product) else 1
     return _STEPS_A_NODE + _STEPS_TO_SCALE * passes * len(set(node.columns()))
 
 
 class Normaliser:
     def __init__(
-        self,
-        source: Source,
-        types: Mapping[str, ColumnType],
-        budget: Budget,
-        ties_pass: bool = False,
+        self, types: Mapping[str, ColumnType], budget: Budget, ties_pass: bool = False
     ) -> None:
         """With `ties_pass`, `>` and `<` are read as `>=` and `<=`."""
-        self._ties_pass = ties_pass
-        self._source, self._types, self._budget = source, types, budget
+        self._types, self._budget, self._ties_pass = types, budget, ties_pass
         self.grids = frozenset(name for name, column in types.items() if column.step)
         self._cases = 0
 
-    def rule(self, rule: Node) -> Formula:
+    def rule(self, rule: tree.RuleStatement) -> Formula:
         if len(set(rule.columns())) > MAX_COLUMNS_PER_RULE:
             raise TooLarge(
                 f"one rule reads more than the limit of {MAX_COLUMNS_PER_RULE:,} columns"
             )
         self._budget.spend(_STEPS_A_RULE)
         self._cases = 0
-        return self._condition(rule.children[-1], True)
+        return self._condition(rule.condition, True)
 
-    def _condition(self, node: Node, holds: bool) -> Formula:
+    def _condition(self, node: tree.Condition, holds: bool) -> Formula:
         """The formula for `node`, or for its negation."""
-        parts = node.children
-        match node.kind:
-            case "group":
-                return self._condition(parts[0], holds)
-            case "negated":
-                return self._condition(parts[0], not holds)
-            case "conjunction" | "disjunction":
-                every = (node.kind == "conjunction") == holds
-                return join(every, [self._condition(part, holds) for part in parts])
-            case "implication":
+        match node:
+            case tree.Not():
+                return self._condition(node.condition, not holds)
+            case tree.Junction():
+                return join(
+                    node.every == holds, [self._condition(part, holds) for part in node.parts]
+                )
+            case tree.Implication(_, premise, conclusion):
                 # Choosing the order sets each column of one side against each of the other.
-                self._budget.spend(math.prod(len(set(part.columns())) for part in parts))
-                unless = self._condition(parts[0], not holds)
-                return join(not holds, [unless, self._condition(parts[1], holds)])
-            case "chain":
-                links = zip(pairwise(parts[::2]), map(relation_of, parts[1::2]), strict=True)
+                self._budget.spend(len(set(premise.columns())) * len(set(conclusion.columns())))
+                unless = self._condition(premise, not holds)
+                return join(not holds, [unless, self._condition(conclusion, holds)])
+            case tree.Chain():
+                links = zip(pairwise(node.sides), node.relations, strict=True)
                 return join(holds, [self._compare(a, op, b, holds) for (a, b), op in links])
-            case "member" | "not_member":
-                among = (node.kind == "member") == holds
-                values = parts[1].children
-                return join(not among, [self._compare(parts[0], "==", v, among) for v in values])
-            case "within":
+            case tree.Member(_, value, options):
+                return join(not holds, [self._compare(value, "==", o, holds) for o in options])
+            case tree.Within():
                 return self._within(node, holds)
-        raise Problem(
-            "this is a value, not a condition",
-            node.span,
-            hint="compare it with something, as in `a >= 0` or `flag == 1`",
-        )
 
-    def _compare(self, left: Node, relation: str, right: Node, holds: bool) -> Formula:
+    def _compare(self, left: tree.Value, relation: str, right: tree.Value, holds: bool) -> Formula:
         if self._ties_pass and holds and relation in ("<", ">"):
             relation += "="
         relation = relation if holds else _NEGATIONS[relation]
-        comparison = Node("chain", Span(left.span.start, right.span.end), (left, right))
-        sides = sorted((ungrouped(left), ungrouped(right)), key=lambda side: side.kind)
-        if relation in ("==", "!=") and self._is_about_text(*sides):
-            formula = self._compare_text(sides[0], sides[1], relation == "==")
-        else:
+        comparison = tree.Chain(left.span._replace(end=right.span.end), (left, right), (relation,))
+        formula = None
+        if relation in ("==", "!="):
+            formula = self._compare_text(left, right, relation == "==")
+        if formula is None:
             arithmetic = self._arithmetic(comparison)
             difference = arithmetic.difference(*map(arithmetic.evaluate, (left, right)))
             formula = self._relate(difference.value, relation, arithmetic.extremes)
         return formula._replace(reads=frozenset(comparison.columns()))
 
-    def _arithmetic(self, comparison: Node) -> Arithmetic:
+    def _arithmetic(self, comparison: tree.Node) -> Arithmetic:
         self._budget.spend(sum(map(_steps_to_evaluate, comparison.walk())))
-        return Arithmetic(self._source, self._types, comparison)
+        return Arithmetic(self._types, comparison)
 
-    def _within(self, node: Node, holds: bool) -> Formula:
-        left, relation, right, width = node.children
-        if relation_of(relation) != "==":
-            hint = "write: a == b within 0.01"
-            raise Problem("`within` goes with == only", relation.span, hint=hint)
+    def _within(self, node: tree.Within, holds: bool) -> Formula:
+        (left, right), width = node.sides, node.distance
         arithmetic = self._arithmetic(node)
         difference = arithmetic.difference(*map(arithmetic.evaluate, (left, right)))
         allowed = arithmetic.evaluate(width)
@@ -158,45 +131,46 @@ class Normaliser:
         terms = {symbol.name: fraction(weight) for symbol, weight in coefficients.items() if weight}
         return make_atom(terms, constant, relation, self.grids)
 
-    def _is_about_text(self, first: Node, second: Node) -> bool:
-        if first.kind != "column" or second.kind not in ("column", "label"):
-            return False
-        if second.kind == "label":
-            return True
-        kinds = {self._types[first.text].kind, self._types[second.text].kind}
-        return kinds in ({"category"}, {"category", "unknown"})
+    def _compare_text(self, left: tree.Value, right: tree.Value, equal: bool) -> Formula | None:
+        """None if the sides are not text."""
+        match left, right:
+            case (tree.ColumnName() as column, tree.Label() as label) | (
+                tree.Label() as label,
+                tree.ColumnName() as column,
+            ):
+                return self.is_code(column.name, self._code_of(label, column.name), equal)
+            case tree.ColumnName(name=first), tree.ColumnName(name=second):
+                kinds = {self._types[first].kind, self._types[second].kind}
+                if kinds - {"unknown"} == {"category"}:
+                    return self._compare_categories(first, second, equal)
+        return None
 
-    def _compare_text(self, column: Node, other: Node, equal: bool) -> Formula:
-        own = self._types[column.text]
-        if other.kind == "column":
-            return self._compare_categories(column.text, other.text, equal)
-        if own.kind != "category":
-            name = quote(column.text)
+    def _code_of(self, label: tree.Label, column: str) -> int:
+        labels = self._types[column].labels
+        if self._types[column].kind != "category":
             raise Problem(
-                f"{column.text!r} is compared with text but is not a category",
-                other.span,
-                hint=f'list its labels in the order of their codes: category {name}: "a", "b"; '
-                "a column name goes in backticks, and a number or date has no quotes",
+                f"{column!r} is compared with text but is not a category",
+                label.span,
+                hint=f"list its labels in the order of their codes: category {quote(column)}: "
+                '"a", "b"; a column name goes in backticks, and a number or date has no quotes',
             )
-        self._budget.spend(len(own.labels) // 50)
-        if other.text not in own.labels:
-            raise Problem(
-                f"{other.text!r} is not a declared label of {column.text!r}",
-                other.span,
-                hint=did_you_mean(other.text, own.labels) or "add it to the declaration",
-            )
-        return self.is_code(column.text, own.labels.index(other.text), equal)
+        self._budget.spend(len(labels) // 50)
+        if label.text not in labels:
+            hint = did_you_mean(label.text, labels) or "add it to the declaration"
+            message = f"{label.text!r} is not a declared label of {column!r}"
+            raise Problem(message, label.span, hint=hint)
+        return labels.index(label.text)
 
     def _compare_categories(self, first: str, second: str, equal: bool) -> Formula:
-        own, other = self._types[first], self._types[second]
-        if not all(each.kind == "category" and each.closed for each in (own, other)):
+        left, right = self._types[first], self._types[second]
+        if not all(side.kind == "category" and side.closed for side in (left, right)):
             return join(True, [])  # decided once a table gives the labels
-        if own.labels == other.labels:
+        if left.labels == right.labels:
             difference = sympy.Symbol(first) - sympy.Symbol(second)
             return self._relate(difference, "==" if equal else "!=", ())
-        codes = {label: code for code, label in enumerate(other.labels)}
+        codes = {label: code for code, label in enumerate(right.labels)}
         cases = []
-        for code, label in enumerate(own.labels):
+        for code, label in enumerate(left.labels):
             then = self.is_code(second, codes[label], equal) if label in codes else not equal
             cases.append(join(False, [self.is_code(first, code, False), then]))
         return join(True, cases)

@@ -6,10 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from cdgmc.compiler.normalise import ungrouped
 from cdgmc.compiler.system import System
 from cdgmc.compiler.working_set import WorkingSet
-from cdgmc.grammar.parser import Node
+from cdgmc.grammar import tree
 
 # In extra bounds: how many make no difference, and how many it is worth to spare a column.
 _NEGLIGIBLE_GROWTH = 16
@@ -32,25 +31,25 @@ def wishes_by_column(system: System) -> dict[str, list[Wish]]:
     return by_column
 
 
-def _wishes(rule: Node, system: System) -> Iterator[Wish]:
-    def sparing(kept: Iterable[str], among: Node) -> Iterator[Wish]:
-        if spared := frozenset(kept):
-            yield from (Wish(frozenset({n}), spared - {n}, True) for n in among.columns())
-
+def _wishes(rule: tree.RuleStatement, system: System) -> Iterator[Wish]:
     for name in rule.columns():
         if system.types[name].kind == "category":
             yield Wish(frozenset(), frozenset({name}), True)
-    pending = [rule.children[-1]]
+    pending = [rule.condition]
     while pending:
-        node = ungrouped(pending.pop())
-        if node.kind == "implication":
-            yield from sparing(node.children[0].columns(), node.children[1])
-            pending.append(node.children[1])
-        elif node.kind in ("chain", "within"):
-            sides = (frozenset(side.columns()) for side in node.children[::2])
-            yield from (Wish(left - right, right, False) for left, right in pairwise(sides))
-        elif node.kind in ("conjunction", "disjunction", "negated"):
-            pending += node.children
+        match pending.pop():
+            case tree.Implication(_, premise, conclusion):
+                spared = frozenset(premise.columns())
+                for name in conclusion.columns() if spared else ():
+                    yield Wish(frozenset({name}), spared - {name}, True)
+                pending.append(conclusion)
+            case tree.Chain(sides=sides) | tree.Within(sides=sides):
+                columns = (frozenset(side.columns()) for side in sides)
+                yield from (Wish(left - right, right, False) for left, right in pairwise(columns))
+            case tree.Junction(parts=parts):
+                pending += parts
+            case tree.Not(condition=condition):
+                pending.append(condition)
 
 
 def elimination_order(

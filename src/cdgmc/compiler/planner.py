@@ -1,47 +1,26 @@
-"""The compiler's passes in order: normalise, check, order, eliminate."""
+"""Eliminate the columns of each connected group of clauses, which gives the plan."""
 
 from collections.abc import Mapping, Sequence
 
 from cdgmc.compiler.clauses import connected
-from cdgmc.compiler.consistency import check_consistency, columns_read
+from cdgmc.compiler.consistency import columns_read
 from cdgmc.compiler.eliminate import Elimination
-from cdgmc.compiler.limits import Budget, TooLarge, check_size
+from cdgmc.compiler.limits import check_size, naming_columns
 from cdgmc.compiler.order import Wish, elimination_order, wishes_by_column
 from cdgmc.compiler.system import System
-from cdgmc.compiler.types import ColumnType
-from cdgmc.grammar.document import Document
-from cdgmc.grammar.source import Problem
 from cdgmc.plan.steps import Clause, Group, Plan
-
-
-def analyse(
-    document: Document,
-    types: Mapping[str, ColumnType],
-    budget: Budget,
-    problems: list[Problem],
-    for_table: bool = False,
-) -> System:
-    """Normalise the rules and check that they can all hold."""
-    system = System(document, types, budget, problems)
-    if for_table:
-        try:
-            system.avoid_missing_codes()
-        except TooLarge as reason:
-            raise reason.in_group(document.missing_codes) from None
-    check_consistency(system, problems)
-    return system
 
 
 def make_plan(system: System) -> Plan:
     document = system.document
-    ruled = document.ruled_columns()
+    ruled = document.ruled_columns
     leading = {name: position for position, name in enumerate(document.trusted_first())}
     # A column that no clause reads still has a step: it may have a grid, and must be finite.
     placeholders = [Clause((), (), True, frozenset({name})) for name in ruled]
     wishes = wishes_by_column(system)
     groups = []
     size = 0
-    with document.source.collecting():
+    with document.collecting():
         for clauses in connected([*system.clauses, *system.equalities, *placeholders]):
             groups.append(plan_group(system, clauses, leading, wishes, size))
             size += sum(len(step.clauses) for step in groups[-1].steps)
@@ -52,7 +31,9 @@ def make_plan(system: System) -> Plan:
         rules=tuple(system.rules),
         groups=tuple(groups),
         positional=document.positional,
-        float64_only=tuple(n for n, each in document.types.items() if each.kind == "datetime"),
+        float64_only=tuple(
+            name for name, line in document.types.items() if line.keyword == "datetime"
+        ),
     )
 
 
@@ -66,10 +47,8 @@ def plan_group(
     """Eliminate connected clauses. The columns in `leading` come first, by their positions."""
     columns = columns_read(clauses)
     first = sorted(columns & leading.keys(), key=leading.__getitem__)
-    try:
+    with naming_columns(columns):
         elimination = Elimination(system, [clause for clause in clauses if clause.atoms])
         group = elimination.run(elimination_order(columns, first, elimination.working, wishes))
         check_size(size_so_far + sum(len(step.clauses) for step in group.steps))
-    except TooLarge as reason:
-        raise reason.in_group(columns) from None
     return group

@@ -1,58 +1,64 @@
 """A document's rules as formulas and clauses, for given column types."""
 
+import copy
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
 
 from cdgmc.compiler.clauses import Formula, join, to_clauses
 from cdgmc.compiler.expressions import rational
-from cdgmc.compiler.limits import Budget, TooLarge, check_size
+from cdgmc.compiler.limits import Budget, check_size, naming_columns
 from cdgmc.compiler.normalise import Normaliser
 from cdgmc.compiler.solver import Solver
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.document import Document
-from cdgmc.grammar.parser import Node, one_line
-from cdgmc.grammar.source import Problem
+from cdgmc.grammar.parser import one_line
+from cdgmc.grammar.source import Problem, RulesTooLarge
+from cdgmc.grammar.tree import RuleStatement, Statement
 from cdgmc.plan.steps import Atom, Clause, Rule
 
 
 class System:
     """Index i of `rules` is statement i of the file; limits of a table's own types follow."""
 
-    def __init__(
-        self,
-        document: Document,
-        types: Mapping[str, ColumnType],
-        budget: Budget,
-        problems: list[Problem],
-        statements: Iterable[int] | None = None,
-    ) -> None:
+    def __init__(self, document: Document, types: Mapping[str, ColumnType], budget: Budget) -> None:
         self.document, self.types, self.budget = document, types, budget
-        source = document.source
-        self._normaliser = Normaliser(source, types, budget)
+        self._normaliser = Normaliser(types, budget)
         self.grids = self._normaliser.grids
-        self.rules = [Rule(source.line_of(s.span), one_line(source, s.span)) for s in self._all]
-        self._index = {statement.span: index for index, statement in enumerate(self._all)}
+        spans = [statement.span for statement in document.statements]
+        self.rules = [Rule(span.line, one_line(span)) for span in spans]
+        self._index = {span: index for index, span in enumerate(spans)}
         self.formulas: dict[int, Formula] = {}  # of the statements that are rules
         self.clauses: list[Clause] = []
         self.equalities: list[Clause] = []  # those that inequalities imply
-        for index in range(len(self._all)) if statements is None else statements:
-            statement = self._all[index]
-            try:
-                if statement.kind == "rule":
-                    self.formulas[index] = self._normaliser.rule(statement)
-                    self._add(self.formulas[index], index)
-            except Problem as problem:
-                problems.append(problem)
-            except TooLarge as reason:
-                raise reason.in_group(set(statement.columns()), statement.span) from None
-        try:
-            self._add_ranges()
-        except TooLarge as reason:
-            raise reason.in_group(types) from None
 
-    @property
-    def _all(self) -> list[Node]:
-        return self.document.statements
+    def normalise(self, statements: Iterable[Statement], problems: list[Problem]) -> None:
+        """Find the formulas of the rules among these statements."""
+        for rule in statements:
+            try:
+                if isinstance(rule, RuleStatement):
+                    with naming_columns(rule.columns(), rule.span):
+                        self.formulas[self._index[rule.span]] = self._normaliser.rule(rule)
+            except Problem as problem:
+                if problem.kind is RulesTooLarge:
+                    raise
+                problems.append(problem)
+
+    def expand(self, avoid_codes: bool) -> None:
+        """Turn the formulas, the columns' ranges and perhaps their missing codes into clauses."""
+        for index, formula in self.formulas.items():
+            rule = self.document.statements[index]
+            with naming_columns(rule.columns(), rule.span):
+                self._add(formula, index)
+        with naming_columns(self.types):
+            self._add_ranges()
+            if avoid_codes:
+                self._avoid_missing_codes()
+
+    def with_budget(self, budget: Budget) -> "System":
+        """A copy for further work, which may go on in another thread."""
+        system = copy.copy(self)
+        system.budget = budget
+        return system
 
     def solver(self, clauses: Iterable[Clause] = ()) -> Solver:
         solver = Solver(self.grids, self.budget)
@@ -61,9 +67,9 @@ class System:
 
     def type_rule(self, column: str) -> int | None:
         declared = self.document.types.get(column)
-        return None if declared is None else self._index[declared.statement.span]
+        return None if declared is None else self._index[declared.span]
 
-    def avoid_missing_codes(self) -> None:
+    def _avoid_missing_codes(self) -> None:
         """In a table, a correction must not land on a value that means "no value"."""
         for name, codes in self.document.missing_codes.items():
             column = self.types.get(name)

@@ -4,7 +4,8 @@ from datetime import tzinfo
 from fractions import Fraction
 from typing import NamedTuple
 
-from cdgmc.grammar.document import DeclaredType, Document
+from cdgmc.grammar.building import MAX_PLACES
+from cdgmc.grammar.document import Document
 from cdgmc.plan.steps import Exact
 
 SECONDS_A_DAY = 86_400
@@ -26,39 +27,42 @@ class ColumnType(NamedTuple):
             return 0
         return self.step.denominator if self.kind == "number" else 1
 
+    @property
+    def name(self) -> str:
+        """The keyword that declares it."""
+        if self.kind == "time":
+            return "date" if self.step == SECONDS_A_DAY else "datetime"
+        if self.kind == "category":
+            return "category"
+        if self.step is None:
+            return "real"
+        return "integer" if self.step == 1 else f"decimal({len(str(self.scale)) - 1})"
 
-def declared_type(declared: DeclaredType) -> ColumnType:
-    return {
-        "real": ColumnType(),
-        "integer": ColumnType(step=1),
-        "decimal": ColumnType(step=Fraction(1, 10**declared.places)),
-        "date": ColumnType("time", SECONDS_A_DAY),
-        "datetime": ColumnType("time", 1),
-        "category": ColumnType("category", 1, declared.labels),
-    }[declared.kind]
+
+# By the keywords of declarations, which `--type` takes too.
+TYPES = {
+    "real": ColumnType(),
+    "integer": ColumnType(step=1),
+    "date": ColumnType("time", SECONDS_A_DAY),
+    "datetime": ColumnType("time", 1),
+    "category": ColumnType("category", 1),
+} | {f"decimal({n})": ColumnType(step=Fraction(1, 10**n)) for n in range(MAX_PLACES + 1)}
+
+
+def declared_type(document: Document, column: str) -> ColumnType | None:
+    declared = document.types.get(column)
+    return TYPES[declared.keyword]._replace(labels=declared.labels) if declared else None
 
 
 def tensor_types(document: Document) -> dict[str, ColumnType]:
     """In a tensor an undeclared column is real."""
-    declared = {name: declared_type(each) for name, each in document.types.items()}
-    return {name: declared.get(name, ColumnType()) for name in document.first_mention}
-
-
-def labels_in_rules(document: Document) -> dict[str, list[str]]:
-    """For each column that a rule compares with text, those labels."""
-    found: dict[str, set[str]] = {}
-    for node in (node for rule in document.rules for node in rule.walk()):
-        if node.kind in ("chain", "member", "not_member"):
-            labels = {inner.text for inner in node.walk() if inner.kind == "label"}
-            for name in node.columns() if labels else ():
-                found.setdefault(name, set()).update(labels)
-    return {name: sorted(labels) for name, labels in found.items()}
+    return {name: declared_type(document, name) or ColumnType() for name in document.first_mention}
 
 
 def open_types(document: Document) -> dict[str, ColumnType]:
     """The loosest types that a table could give, so what contradicts here does in every table."""
     types = tensor_types(document)
-    labels = labels_in_rules(document)
+    labels = document.labels_in_rules
     for name in types.keys() - document.types.keys():
         if name in labels:
             types[name] = ColumnType("category", 1, tuple(labels[name]), closed=False)

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.system import System
+from cdgmc.compiler.bound import bind
 from cdgmc.eval.tables import Tables
 from cdgmc.grammar.document import Document
 from cdgmc.plan.steps import EQUALITIES, STRICT, Atom
@@ -52,8 +51,7 @@ def shapes(document: Document, tables: Tables) -> list[Shape]:
     """Of the rules on numbers and times."""
     positions = tables.ruled(document)
     types = {name: tables.fields[at].column.type for name, at in positions.items()}
-    with document.source.collecting() as problems:
-        system = System(document, types, Budget(), problems)
+    system = bind(document, types).system
 
     def plane(atom: Atom) -> Plane:
         weights = {positions[name]: w / float(types[name].step or 1) for name, w in atom.terms}

@@ -13,12 +13,13 @@ from cdgmc.eval.compliance import Shape, compliance, shapes
 from cdgmc.eval.copying import copying
 from cdgmc.eval.detection import FEWEST_ROWS, detection, pmse
 from cdgmc.eval.fidelity import associations, fidelity
-from cdgmc.eval.tables import Aligned, Tables, blaming, read_tables
+from cdgmc.eval.tables import Tables, blaming, read_tables
 from cdgmc.eval.utility import Prediction, utility
 from cdgmc.eval.verdict import describe, judge
 from cdgmc.files import StrPath, refuse_overwriting
-from cdgmc.rules import ReadOptions, Rules, document_of, open_data
+from cdgmc.rules import Rules, document_of
 from cdgmc.runtime.jobs import Job
+from cdgmc.tables.options import ReadOptions
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,11 +82,11 @@ def evaluate(
     column = None if target is None else tables.position(str(target))
     prediction = None if column is None else Prediction(tables, column, seed, task)
     unmeasured, ruled, rule_shapes = {}, None, []
-    if document.ruled_columns():
+    if document.ruled_columns:
         reports = []
-        for role, data in (("real", real), ("synthetic", synthetic)):
-            with blaming(role), open_data(data, document, options) as source:
-                reports.append(Job(document, Aligned(source, tables.header)).check())
+        for role in ("real", "synthetic"):
+            with blaming(role):
+                reports.append(Job(document, tables.cells[role]).check())
         rule_shapes = shapes(document, tables)
         ruled = compliance(reports[0], reports[1], rule_shapes, tables)
     else:

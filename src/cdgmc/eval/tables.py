@@ -1,23 +1,24 @@
 """Real, synthetic and holdout tables as matrices with the same columns and label codes."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from typing import NamedTuple, NoReturn
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.errors import DataError
-from cdgmc.grammar.document import Document
-from cdgmc.grammar.source import with_suggestion
-from cdgmc.rules import ReadOptions, open_data, parse
-from cdgmc.tables.columns.inference import fold, locate, settle
+from cdgmc.grammar.document import Document, parse_document
+from cdgmc.tables.columns.inference import settle
 from cdgmc.tables.columns.labels import label_key
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.fields import Field
-from cdgmc.tables.formats.base import Changes, Chunk, Table
-from cdgmc.tables.loading import read_table, whole_columns
+from cdgmc.tables.formats.memory import ArrowTable, MemoryTable
+from cdgmc.tables.header import locate, match_header, position_of
+from cdgmc.tables.loading import read_table
+from cdgmc.tables.opening import load_table
+from cdgmc.tables.options import Options, ReadOptions
 
 _LARGEST = 1e30  # XGBoost and PyTorch compute in float32
 
@@ -33,7 +34,7 @@ class Tables(NamedTuple):
     synthetic: np.ndarray
     holdout: np.ndarray | None
     identifiers: dict[str, float]  # left out of the matrices; the share of cells that are real ones
-    header: Sequence[str]  # the real table's, with its identifiers
+    cells: dict[str, ArrowTable]  # of each table as it is stored, under the real one's header
 
     @property
     def names(self) -> list[str]:
@@ -46,46 +47,17 @@ class Tables(NamedTuple):
 
     def ruled(self, document: Document) -> dict[str, int]:
         """Where the ruled columns are in the matrices. A PiShield file counts identifiers too."""
-        in_matrices = {name: position for position, name in enumerate(self.names)}
-        in_header = locate(document, self.header)
-        return {name: in_matrices[self.header[position]] for name, position in in_header.items()}
+        header = self.cells["real"].header
+        in_header = locate(document, header)
+        return {name: self.names.index(header[position]) for name, position in in_header.items()}
 
     def position(self, target: str) -> int:
         if target in self.identifiers:
             raise DataError(
                 f"the target {target!r} is taken for an identifier; give its type with --type"
             )
-        if target not in self.names:
-            raise DataError(
-                with_suggestion(f"the real table has no column {target!r}", target, self.names)
-            )
-        return self.names.index(target)
-
-
-class Aligned(Table):
-    """A table for reading, with each column where the real table has the one of that name."""
-
-    def __init__(self, source: Table, header: Sequence[str]) -> None:
-        self.header, self.decimal, self.date_format = header, source.decimal, source.date_format
-        self._source = source
-        found = _positions(header, source.header)
-        self._positions = {at: found[name] for at, name in enumerate(header) if name in found}
-
-    def chunks(self) -> Generator[Chunk, None, None]:
-        with closing(self._source.chunks()) as chunks:
-            yield from (_AlignedChunk(chunk, self._positions) for chunk in chunks)
-
-
-class _AlignedChunk(Chunk):
-    def __init__(self, source: Chunk, positions: Mapping[int, int]) -> None:
-        self.first_row, self.rows = source.first_row, source.rows
-        self._source, self._positions = source, positions
-
-    def column(self, position: int) -> pa.Array:
-        return self._source.column(self._positions[position])
-
-    def rewritten(self, changes: Changes, keep: np.ndarray | None) -> NoReturn:
-        raise TypeError("an aligned table is only read")
+        with blaming("real"):
+            return position_of(target, self.names)
 
 
 def read_tables(
@@ -96,25 +68,24 @@ def read_tables(
     column_types: Mapping[str, str],
     options: ReadOptions,
 ) -> Tables:
-    with blaming("real"), open_data(real, document, options) as source:
-        every = read_table(source, document, column_types)[0]
+    with blaming("real"):
+        source = load_table(real, document, Options(**options))
+        every, header = read_table(source, document, column_types)[0], source.header
+        identifiers = [str(field.name) for field in every if field.identifier is not None]
         fields = [field for field in every if field.identifier is None]
-        private = [field for field in every if field.identifier is not None]
         if not fields:
             raise DataError("every column is taken for an identifier; give types with --type")
-        real_identifiers = _columns(source, private)
-        matrix, header = _matrix(source, fields), list(source.header)
-    with blaming("synthetic"), open_data(synthetic, document, options) as source:
-        fake = _matrix(source, fields)
-        reused = dict.fromkeys(real_identifiers, 0.0)
-        for name, cells in _columns(source, private, required=False).items():
-            known = real_identifiers[name].cast(pa.string()).drop_null()
-            known = known.filter(pc.not_equal(known, ""))
-            reused[name] = pc.is_in(cells.cast(pa.string()), known).true_count / len(cells)
-    if holdout is None:
-        return Tables(fields, matrix, fake, None, reused, header)
-    with blaming("holdout"), open_data(holdout, document, options) as source:
-        return Tables(fields, matrix, fake, _matrix(source, fields), reused, header)
+    cells, matrices = {}, {}
+    for role, data in (("real", real), ("synthetic", synthetic), ("holdout", holdout)):
+        if data is not None or role != "holdout":
+            with blaming(role):
+                table = source if role == "real" else load_table(data, document, Options(**options))
+                cells[role] = _aligned(table, header, identifiers)
+                matrices[role] = _matrix(cells[role], fields)
+    reused = {name: _share_of_real(cells["synthetic"], cells["real"], name) for name in identifiers}
+    return Tables(
+        fields, matrices["real"], matrices["synthetic"], matrices.get("holdout"), reused, cells
+    )
 
 
 @contextmanager
@@ -130,31 +101,27 @@ def at_most(count: int, rows: np.ndarray, seed: int) -> np.ndarray:
     return rows[np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), False)]
 
 
-def _positions(names: Sequence[str], header: Sequence[str]) -> dict[str, int]:
-    """Of the names that the header has: exactly, or failing that as rules match names."""
-    exact = {title: position for position, title in enumerate(header)}
-    found = {name: exact.pop(name) for name in names if name in exact}
-    alike = {fold(title): position for title, position in reversed(exact.items())}
-    for name in names:
-        if name not in found and fold(name) in alike:
-            found[name] = alike.pop(fold(name))
-    return found
+def _aligned(table: MemoryTable, header: Sequence[str], optional: Sequence[str]) -> ArrowTable:
+    """With its columns named and placed as in the real table."""
+    arrays, found = table.learnable_columns(), match_header(header, table.header, optional=optional)
+    columns = {
+        name: arrays[found[name]] if name in found else pa.nulls(table.rows) for name in header
+    }
+    return ArrowTable(pa.table(columns), table.decimal, table.date_format)
 
 
-def _columns(source: Table, fields: Sequence[Field], required: bool = True) -> dict[str, pa.Array]:
-    if not fields:  # spares a second reading of the table
-        return {}
-    names = [str(field.name) for field in fields]
-    arrays, found = whole_columns(source), _positions(names, source.header)
-    if required and (absent := [name for name in names if name not in found]):
-        message = f"there is no column {absent[0]!r}"
-        raise DataError(with_suggestion(message, absent[0], source.header))
-    return {name: arrays[found[name]] for name in names if name in found}
+def _share_of_real(synthetic: ArrowTable, real: ArrowTable, name: str) -> float:
+    known = real.cells[name].cast(pa.string()).drop_null()
+    known = known.filter(pc.not_equal(known, ""))
+    is_real = pc.is_in(synthetic.cells[name].cast(pa.string()), known)
+    return float(pc.mean(is_real).as_py())
 
 
-def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
-    arrays, cells = _columns(source, fields), {}
-    for field, (name, array) in zip(fields, arrays.items(), strict=True):
+def _matrix(source: ArrowTable, fields: Sequence[Field]) -> np.ndarray:
+    cells = {}
+    for field in fields:
+        name = str(field.name)
+        array = source.column(source.header.index(name))
         kind = field.column.reading.kind
         reading = field.column.reading._replace(
             kind=kind if kind in ("category", "time") else None,  # True may be written as 1
@@ -165,7 +132,7 @@ def _matrix(source: Table, fields: Sequence[Field]) -> np.ndarray:
         own = _respelled(array, field.column.type.labels) if field.is_category else array
         cells[name] = read_cells(own, reading, 0)
     readings = {name: each.reading for name, each in cells.items()}
-    settled = settle(parse(""), readings, {n: c.profile() for n, c in cells.items()})
+    settled = settle(parse_document(""), readings, {n: c.profile() for n, c in cells.items()})
     columns = []
     for field, own, column in zip(fields, cells.values(), settled, strict=True):
         kinds = {field.column.type.kind, column.type.kind}

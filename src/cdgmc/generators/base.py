@@ -22,21 +22,24 @@ from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoding.encoder import Encoder, Rows
 from cdgmc.generators.encoding.protection import default_min_count, protect
-from cdgmc.generators.enforcement import Enforcement, combine
-from cdgmc.generators.model_file import save_model
+from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
 from cdgmc.generators.settings import seed_of, validate
+from cdgmc.generators.storage import SavedModel, write_file
 from cdgmc.generators.training.constrain import Constrain, device_with_float64
 from cdgmc.generators.training.loop import Checkpoint, Epoch, steps_an_epoch, train
 from cdgmc.generators.training.network import Network, Session
 from cdgmc.generators.training.orders import Order, choose_order
-from cdgmc.grammar.document import Document
-from cdgmc.rules import ReadOptions, Rules, document_of, open_data, parse
+from cdgmc.grammar.document import Document, parse_document
+from cdgmc.rules import Rules, document_of
 from cdgmc.runtime.layer import FusedLayer
-from cdgmc.runtime.table_files import kind_of
 from cdgmc.tables.fields import Field
+from cdgmc.tables.formats.memory import in_memory
+from cdgmc.tables.header import locate
 from cdgmc.tables.identifiers import warn_of_identifiers
 from cdgmc.tables.loading import Values, read_table
+from cdgmc.tables.opening import kind_of, open_table
+from cdgmc.tables.options import Options, ReadOptions
 from cdgmc.tables.writing import write_table
 
 if TYPE_CHECKING:
@@ -122,7 +125,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         has_rules = self.constrain != "off" and bool(document.statements)
         note_on_invalid_rows = None
         if has_rules:
-            written = Enforcement(combine([document], self.order_), fields)
+            written = Enforcement([document], fields, self.order_)
             if private:
                 private.clean(written, self.invalid_rows)
             else:
@@ -140,7 +143,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             if "order" not in saved:
                 saved["order"] = self._order(fields, table, seed)
             self.order_ = saved["order"]
-            rules = Enforcement(combine([document], self.order_), fields)
+            rules = Enforcement([document], fields, self.order_)
         try:
             self._train(fields, table, rules, seed, callback, state, private)
         except BaseException:
@@ -199,11 +202,26 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         """Write the weights, the schema and the rules. `cdgmc.load` reads them."""
         self._require_fit()
         refuse_overwriting(path, *self.sources_)
-        save_model(self, path)
+        saved = SavedModel(
+            model=type(self).__name__,
+            settings=self.settings(),
+            automatic=self.automatic_,
+            privacy=self.privacy_,
+            rules=None if self.rules is None else self.document_.text,
+            order=self.order_,
+            source=self.source_name_,
+            codec=self.codec_,
+            separator=self.separator_,
+            encoder=self.encoder_.to_json(),
+            history=self.history_,
+        )
+        write_file(path, "model", saved._asdict(), self.network_.generator.state_dict())
 
     def settings(self) -> dict[str, Any]:
         """Those that shape the result, in JSON's types."""
-        local = ("rules", "device", "progress", "random_state" * self.is_private)
+        local = ["rules", "device", "progress"]
+        if self.is_private:
+            local.append("random_state")  # a file that may be published holds no seed
         settings = {
             name: each for name, each in self.get_params(False).items() if name not in local
         }
@@ -217,11 +235,13 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     ) -> tuple[list[Field], Values, "PrivateFit | None"]:
         """In a private fit the values are made up, and only the third result has the real ones."""
         types = self.column_types or {}
-        with open_data(data, document, options, each_row_alone=self.is_private) as source:
-            self.separator_ = chr(getattr(source, "separator", ord(","))).replace("\t", ",")
+        with open_table(
+            data, document, Options(**options, each_row_alone=self.is_private)
+        ) as source:
+            self.separator_ = chr(source.separator).replace("\t", ",")
             self.codec_ = source.codec
             if not self.is_private:
-                return *read_table(source, document, types), None
+                return *read_table(in_memory(source), document, types), None
             with needs_extra("private"):
                 from cdgmc.generators.private.fitting import PrivateFit
             private = PrivateFit(source, document, types, self.epsilon, self.delta)
@@ -265,7 +285,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             descent = private.descent(encoder, self.max_grad_norm, self.device)
 
         def after_epoch(number: int, losses: dict[str, float]) -> object:
-            self.privacy_ = private and private.budget.spent()
+            self.privacy_ = private.budget.spent() if private else None
             return callback and callback(Epoch(number, losses, self))
 
         session = Session(encoder, data, constrain, network.optimizers(), random, descent)
@@ -291,7 +311,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             return Sampler(model.network_, model.encoder_, [], [], None, seed).part(0, rows)
 
         document, names = self.document_, [str(field.name) for field in fields]
-        ruled = Enforcement(combine([document], ()), fields).positions
+        ruled = locate(document, names)
         chosen = choose_order(self.order, ruled, names, table, pilot, seed)
         fixed = [name for name in self.order_ if name in document.fixed]
         return list(dict.fromkeys([*fixed, *chosen, *self.order_]))
@@ -311,7 +331,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         order = [*self.order_, *(name for each in more for name in each.trusted_first())]
         if not isinstance(where, str | None):
             raise CdgmcError("`where` is a condition as text, such as 'age >= 65'")
-        condition = None if where is None else parse(where, "<where>")
+        condition = None if where is None else parse_document(where, "<where>")
         return Sampler(
             self.network_, self.encoder_, own + more, order, condition, seed_of(random_state)
         )
@@ -331,7 +351,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _fingerprint(self, document: Document, table: Values) -> str:
         # More epochs may be asked for when resuming.
-        settings = type(self).__name__, self.settings() | {"epochs": 0}, document.source.text
+        settings = type(self).__name__, self.settings() | {"epochs": 0}, document.text
         digest = hashlib.sha256(json.dumps(settings).encode())
         for array in table:
             digest.update(array.tobytes())

@@ -7,49 +7,29 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 
+from cdgmc.compiler.bound import BoundRules, bind
 from cdgmc.compiler.clauses import Formula
 from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.system import System
-from cdgmc.compiler.types import declared_type, labels_in_rules
+from cdgmc.compiler.types import declared_type
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
-from cdgmc.grammar.document import Document, keyword_of
+from cdgmc.grammar.document import Document, combine
 from cdgmc.grammar.source import RulesTooLarge
 from cdgmc.plan.steps import Exact, Plan
-from cdgmc.rules import parse
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.jobs import checker_for, repairer_for, report_on
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.patterns import Patterns
+from cdgmc.runtime.repairing import Repairer, Repairs
 from cdgmc.runtime.reports import CheckReport
-from cdgmc.tables.columns.base import Cells, Column, Profile
-from cdgmc.tables.columns.inference import locate
+from cdgmc.tables.columns.base import Cells, Column, Profile, types_of
 from cdgmc.tables.fields import PRESENT, Field
+from cdgmc.tables.header import locate
 from cdgmc.tables.loading import Values
 
 INVALID_ROW_CHOICES = ("repair", "drop", "error")
 _SUSPICIOUS_SHARE = 0.25
 _MOST_PATTERNS = 16  # of missing cells, for each group of columns
-
-
-def combine(documents: Sequence[Document], order: Sequence[str]) -> Document:
-    """All their rules and types in one document, with this order.
-
-    Nothing is fixed: in a generator `fixed` only means first.
-    """
-    texts = []
-    for document in documents:
-        text = document.source.text
-        for statement in reversed(document.statements):
-            if keyword_of(statement) in ("columns", "order", "ordering", "fixed"):
-                start, end = statement.span
-                text = text[:start] + "\n" * text.count("\n", start, end) + text[end:]
-        texts.append(text.rstrip("\n"))
-    name = " + ".join(document.source.name for document in documents)
-    combined = parse("\n".join(texts), name)
-    combined.positional = any(document.positional for document in documents)
-    combined.order = [name for name in dict.fromkeys(order) if name in combined.first_mention]
-    return combined
 
 
 def _common_patterns(gaps: np.ndarray, min_count: int) -> list[np.ndarray]:
@@ -83,10 +63,13 @@ class Floats(Cells):
 
 
 class Enforcement:
-    def __init__(self, document: Document, fields: Sequence[Field]) -> None:
-        self.document = document
+    def __init__(
+        self, documents: Sequence[Document], fields: Sequence[Field], order: Sequence[str] = ()
+    ) -> None:
+        """Nothing is fixed: in a generator `fixed` only means first in the order."""
+        self.document = document = combine(documents, order)
         self.positions = locate(document, [str(field.name) for field in fields])
-        labels = labels_in_rules(document)
+        labels = document.labels_in_rules
         self.columns = tuple(
             self._column(name, fields[at], labels.get(name, []))
             for name, at in self.positions.items()
@@ -96,8 +79,7 @@ class Enforcement:
         own = field.column.type
         if field.identifier is not None:
             raise DataError(f"column {name!r} gets fresh identifiers, so no rule can apply to it")
-        if name in self.document.types:
-            declared = declared_type(self.document.types[name])
+        if declared := declared_type(self.document, name):
             is_timestamp = declared.kind == own.kind == "time" and declared.step == 1
             is_flag = own.limits == (0, 1) and declared.kind == "number"
             if declared[:3] != own[:3] and not (is_timestamp or is_flag):
@@ -115,12 +97,13 @@ class Enforcement:
             )
         return field.column._replace(reading=field.column.reading._replace(name=name))
 
+    @property
+    def bound(self) -> BoundRules:
+        return bind(self.document, types_of(self.columns))
+
     def plan(self) -> Plan:
         """For a layer on these columns' values."""
-        types = {column.reading.name: column.type for column in self.columns}
-        with self.document.source.collecting() as problems:
-            system = analyse(self.document, types, Budget(), problems)
-        return make_plan(system)
+        return bind(self.document, types_of(self.columns), avoid_codes=False).plan
 
     def plan_within(
         self, ranges: Mapping[int, tuple[Exact, Exact]], table: Values, min_count: int
@@ -134,7 +117,10 @@ class Enforcement:
             name: column.type._replace(limits=ranges.get(position))
             for (name, position), column in zip(self.positions.items(), self.columns, strict=True)
         }
-        patterns = Patterns(System(self.document, types, Budget(), []), plan)
+        system = System(self.document, types, Budget())
+        system.normalise(self.document.statements, [])
+        system.expand(avoid_codes=False)
+        patterns = Patterns(system, plan)
         for number, group in enumerate(plan.groups):
             names = [step.column for step in group.steps]
             gaps = table.states[[self.positions[name] for name in names]] != PRESENT
@@ -153,12 +139,16 @@ class Enforcement:
         verdicts = checker_for(self.document, self.columns).check(self.block(table))
         return report_on(self.document, self.columns, [verdicts])
 
-    def repair(self, table: Values) -> np.ndarray:
-        """Correct `table` in place. Returns the rows that could not be corrected."""
-        repairs = repairer_for(self.document, self.columns).repair(self.block(table), True)
+    def repair(self, table: Values, each_row_alone: bool = False) -> Repairs:
+        """Correct `table` in place, except for the rows that are `rejected`."""
+        if each_row_alone:
+            repairer = Repairer(self.bound, self.columns, each_row_alone)
+        else:
+            repairer = repairer_for(self.document, self.columns)
+        repairs = repairer.repair(self.block(table), set_aside=True)
         for name, (rows, cells) in repairs.cells.items():
             table.values[self.positions[name], rows] = cells.to_numpy()
-        return repairs.rejected
+        return repairs
 
     def true_in(self, table: Values) -> np.ndarray:
         """The rows in which every rule is true, and not just unknown."""
@@ -177,7 +167,7 @@ class Enforcement:
                 return set(formula.reads)
             return set.union(*parts) if formula.every else set.intersection(*parts)
 
-        formulas = checker_for(self.document, self.columns).judge.system.formulas
+        formulas = self.bound.system.formulas
         return {self.positions[name] for rule in formulas.values() for name in needed(rule)}
 
     def block(self, table: Values) -> Block:
@@ -201,13 +191,15 @@ class Enforcement:
         if choice == "error":
             raise DataError(found)
         if choice is None and worst.violations > _SUSPICIOUS_SHARE * report.rows:
-            ties = ", mostly by ties that >= would allow" * (2 * worst.ties > worst.violations)
+            ties = (
+                ", mostly by ties that >= would allow" if 2 * worst.ties > worst.violations else ""
+            )
             raise CdgmcError(
                 f"line {worst.line} ({worst.text}) fails on {worst.violations / report.rows:.0%} "
                 f"of the training rows{ties}, so the rule is probably wrong. Correct it, or choose "
                 "what to do with those rows: --invalid-rows repair or drop (`invalid_rows=`)"
             )
-        lost = report.failing_rows() if choice == "drop" else self.repair(table)
+        lost = report.failing_rows() if choice == "drop" else self.repair(table).rejected
         if table.rows - len(lost) < 2:
             raise DataError(f"{found}, which leaves too few to learn from")
         done = "dropped" if choice == "drop" else "repaired"

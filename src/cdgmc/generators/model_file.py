@@ -1,62 +1,36 @@
-"""What a model file holds, and the model that comes back from it."""
+"""Build a model from its file."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
 
 import torch
 
 from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath
+from cdgmc.generators import MODELS, Generator
 from cdgmc.generators.settings import validate
-from cdgmc.generators.storage import read_file, write_file
-from cdgmc.rules import parse
+from cdgmc.generators.storage import SavedModel, read_file
+from cdgmc.grammar.document import parse_document
 from cdgmc.tables.formats.csv.encodings import codec_of
 
-if TYPE_CHECKING:
-    from cdgmc.generators.base import Generator
 
-_NOT_IN_VERSION_1: dict[str, Any] = {"source": None, "codec": "utf-8"}
-
-
-def save_model(model: "Generator", path: StrPath) -> None:
-    content = {
-        "model": type(model).__name__,
-        "settings": model.settings(),
-        "automatic": model.automatic_,
-        "privacy": model.privacy_,
-        "rules": None if model.rules is None else model.document_.source.text,
-        "order": model.order_,
-        "source": model.source_name_,
-        "codec": model.codec_,
-        "separator": model.separator_,
-        "encoder": model.encoder_.to_json(),
-        "history": model.history_,
-    }
-    write_file(path, "model", content, model.network_.generator.state_dict())
-
-
-def load_model(path: StrPath, models: Mapping[str, type["Generator"]], device: str) -> "Generator":
+def load_model(path: StrPath, device: str) -> Generator:
     content, weights = read_file(path, "model")
     with _naming_misfits(path):
-        content = _NOT_IN_VERSION_1 | content
-        if (kind := models.get(content["model"].lower())) is None:
-            raise CdgmcError(f"{path} holds a {content['model']} model; upgrade cdgmc")
-        settings: dict[str, Any] = {
-            k: tuple(v) if k == "hidden" and v else v for k, v in content["settings"].items()
-        }
-        model = kind(**settings, rules=content["rules"], device=device)
+        saved = SavedModel(**content)
+        if (kind := MODELS.get(saved.model.lower())) is None:
+            raise CdgmcError(f"{path} holds a {saved.model} model; upgrade cdgmc")
+        if saved.settings.get("hidden"):
+            saved.settings["hidden"] = tuple(saved.settings["hidden"])
+        model = kind(**saved.settings, rules=saved.rules, device=device)
         validate(model)
-        model.sources_, model.source_name_ = [], content["source"]
-        model.codec_ = codec_of(content["codec"])
-        model.automatic_, model.privacy_ = content["automatic"], content["privacy"]
-        model.document_ = parse(content["rules"] or "", "<the model's rules>")
-        model.order_, model.separator_ = content["order"], content["separator"]
-        model.history_, model.encoder_ = (
-            content["history"],
-            kind._encoder_type.from_json(content["encoder"]),
-        )
+        model.sources_, model.source_name_ = [], saved.source
+        model.codec_, model.separator_ = codec_of(saved.codec), saved.separator
+        model.automatic_, model.privacy_ = saved.automatic, saved.privacy
+        model.document_ = parse_document(saved.rules or "", "<the model's rules>")
+        model.order_, model.history_ = saved.order, saved.history
+        model.encoder_ = kind._encoder_type.from_json(saved.encoder)
         with torch.device("meta"):
             network = model._resolved()._build(model.encoder_)
         network.generator.load_state_dict(weights, assign=True)
@@ -83,7 +57,7 @@ def _naming_misfits(path: StrPath) -> Iterator[None]:
         ) from error
 
 
-def _try_out(model: "Generator") -> None:
+def _try_out(model: Generator) -> None:
     """A checksum shows only that a file is as it was written, not that its parts fit."""
     fields, spent = model.encoder_.fields, model.privacy_
     rows = model._sampler(64, 0).part(0, 64)

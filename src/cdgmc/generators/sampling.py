@@ -9,7 +9,7 @@ import torch
 from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.generators.encoding.encoder import Encoder
 from cdgmc.generators.encoding.feasible import clauses_by_column
-from cdgmc.generators.enforcement import Enforcement, combine
+from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.training.network import ColumnwiseNetwork, Guide, Network
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.jobs import repairer_for
@@ -46,7 +46,7 @@ class Sampler:
 
     def _prepare_for(self, where: Document, every: list[Document], order: Sequence[str]) -> None:
         """Discard rows that miss the condition, or if too few meet it, steer or move rows."""
-        self._where = Enforcement(combine([where], ()), self.encoder.fields)
+        self._where = Enforcement([where], self.encoder.fields)
         moving = self._enforcing(every, order)  # refuses a contradiction
         self._share = self._rows(_TRIAL_ROWS, self._random(-1)).rows / _TRIAL_ROWS
         if self._share >= _RAREST_SHARE:
@@ -61,7 +61,7 @@ class Sampler:
             return
         drawn = self._network.column_order()
         in_turn = sorted(moving.positions, key=lambda name: drawn.index(moving.positions[name]))
-        guided = Enforcement(combine(every, in_turn), self.encoder.fields)
+        guided = Enforcement(every, self.encoder.fields, in_turn)
         present, presence = self._where.needed_columns(), self.encoder.presence_columns
         clauses = clauses_by_column(
             guided.plan(), guided.positions, self.encoder.codes, presence, present
@@ -98,7 +98,7 @@ class Sampler:
         return Values.joined(found)
 
     def _enforcing(self, documents: Sequence[Document], order: Sequence[str]) -> Enforcement:
-        rules = Enforcement(combine(documents, order), self.encoder.fields)
+        rules = Enforcement(documents, self.encoder.fields, order)
         repairer_for(rules.document, rules.columns)
         return rules
 
@@ -120,10 +120,10 @@ class Sampler:
             raise CdgmcError("the model gives NaN or infinity, so its training diverged") from None
         kept = np.ones(table.rows, bool)
         if self._rules:
-            kept[self._rules.repair(table)] = False
+            kept[self._rules.repair(table).rejected] = False
         before = table.values.copy() if self._moving else table.values
         if self._moving:
-            kept[self._moving.repair(table)] = False
+            kept[self._moving.repair(table).rejected] = False
         if not self._where:
             return table if kept.all() else table.take(kept)
         rows = self._where.true_in(table)

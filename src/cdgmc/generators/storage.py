@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
@@ -15,6 +15,22 @@ from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath, replacing
 
 FORMAT_VERSION = 2
+
+
+class SavedModel(NamedTuple):
+    """The JSON in a model file. The defaults are for files of format version 1."""
+
+    model: str
+    settings: dict[str, Any]
+    automatic: dict[str, Any]  # the values that were chosen for settings of None
+    privacy: dict[str, Any] | None
+    rules: str | None
+    order: list[str]
+    separator: str
+    encoder: dict[str, Any]
+    history: list[dict[str, float]]
+    source: str | None = None  # the training file's name
+    codec: str = "utf-8"
 
 
 def write_file(

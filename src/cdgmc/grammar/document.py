@@ -1,37 +1,42 @@
 """A parsed file: its rules, and its declarations checked against each other."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import NamedTuple
+from functools import cached_property
 
-from cdgmc.grammar.parser import Node, number, parse
-from cdgmc.grammar.source import Problem, Source, did_you_mean
+from cdgmc.grammar.parser import parse
+from cdgmc.grammar.source import Problem, Source, collecting, did_you_mean
+from cdgmc.grammar.tree import (
+    Chain,
+    ColumnName,
+    Declaration,
+    Label,
+    Member,
+    RuleStatement,
+    Statement,
+)
 
 MINED = "These rules are derived from the data"  # the start of a file that `suggest` wrote
-MAX_PLACES = 12
 MAX_POSITION = 100_000
-
-
-class DeclaredType(NamedTuple):
-    kind: str  # real, integer, decimal, date, datetime or category
-    statement: Node
-    places: int = 0
-    labels: tuple[str, ...] = ()
+_ARRANGING = ("columns", "order", "ordering", "fixed")
 
 
 @dataclass(eq=False)
 class Document:
-    source: Source
-    statements: list[Node]
+    """Statements, from one source or several, and what their declarations say."""
+
+    sources: tuple[Source, ...]
+    statements: list[Statement]
     layout: list[str] = field(default_factory=list)
     order: list[str] = field(default_factory=list)
     fixed: set[str] = field(default_factory=set)
-    types: dict[str, DeclaredType] = field(default_factory=dict)
-    missing_codes: dict[str, dict[Fraction, Node]] = field(default_factory=dict)
+    types: dict[str, Declaration] = field(default_factory=dict)
+    missing_codes: dict[str, dict[Fraction, Declaration]] = field(default_factory=dict)
     positional: bool = False  # a PiShield file, where y_i is column i
-    first_mention: dict[str, Node] = field(default_factory=dict)
+    first_mention: dict[str, ColumnName] = field(default_factory=dict)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Document) and self._identity() == other._identity()
@@ -39,18 +44,42 @@ class Document:
     def __hash__(self) -> int:
         return hash(self._identity())
 
-    def _identity(self) -> tuple[str, ...]:
-        return self.source.name, self.source.text, *self.order
+    def _identity(self) -> tuple[object, ...]:
+        return self.sources, len(self.statements), *self.order
 
     @property
-    def rules(self) -> list[Node]:
-        return [statement for statement in self.statements if statement.kind == "rule"]
+    def text(self) -> str:
+        return "\n".join(source.text for source in self.sources)
 
+    def collecting(self) -> AbstractContextManager[list[Problem]]:
+        return collecting(" + ".join(source.name for source in self.sources))
+
+    @property
+    def rules(self) -> list[RuleStatement]:
+        return [rule for rule in self.statements if isinstance(rule, RuleStatement)]
+
+    @cached_property
     def ruled_columns(self) -> list[str]:
         """The columns that a rule reads or a declared type restricts."""
         ruled = {name for rule in self.rules for name in rule.columns()}
-        ruled |= {name for name, declared in self.types.items() if declared.kind != "real"}
+        ruled |= {name for name, declared in self.types.items() if declared.keyword != "real"}
         return [name for name in self.first_mention if name in ruled]
+
+    @cached_property
+    def labels_in_rules(self) -> dict[str, list[str]]:
+        """For each column that a rule compares with text, those labels."""
+        found: dict[str, set[str]] = {}
+        for node in (node for rule in self.rules for node in rule.walk()):
+            if isinstance(node, Chain | Member):
+                labels = {inner.text for inner in node.walk() if isinstance(inner, Label)}
+                for name in node.columns() if labels else ():
+                    found.setdefault(name, set()).update(labels)
+        return {name: sorted(labels) for name, labels in found.items()}
+
+    def public_labels(self, column: str) -> Sequence[str]:
+        """Those that stand in the rules."""
+        declared = self.types[column].labels if column in self.types else ()
+        return declared or self.labels_in_rules.get(column, ())
 
     def trusted_first(self) -> list[str]:
         """The `fixed` columns, then the others that `order` lists."""
@@ -70,13 +99,39 @@ class Document:
 
 
 def read_document(source: Source, problems: list[Problem]) -> Document:
-    document = Document(source, parse(source, problems))
+    return _declared(Document((source,), parse(source, problems)), problems)
+
+
+def parse_document(text: str, name: str = "<rules>") -> Document:
+    """Without asking whether the rules can hold."""
+    with collecting(name) as problems:
+        return read_document(Source(text, name), problems)
+
+
+def combine(documents: Sequence[Document], order: Iterable[str] = ()) -> Document:
+    """All their rules and types, with this order. No column is fixed."""
+    documents = list(dict.fromkeys(documents))
+    statements = [
+        statement
+        for document in documents
+        for statement in document.statements
+        if isinstance(statement, RuleStatement) or statement.keyword not in _ARRANGING
+    ]
+    combined = Document(sum((document.sources for document in documents), ()), statements)
+    with combined.collecting() as problems:
+        _declared(combined, problems)
+    combined.positional = any(document.positional for document in documents)
+    combined.order = [name for name in dict.fromkeys(order) if name in combined.first_mention]
+    return combined
+
+
+def _declared(document: Document, problems: list[Problem]) -> Document:
     for statement in document.statements:
         for node in statement.walk():
-            if node.kind == "column":
-                document.first_mention.setdefault(node.text, node)
+            if isinstance(node, ColumnName):
+                document.first_mention.setdefault(node.name, node)
         try:
-            if statement.kind != "rule":
+            if isinstance(statement, Declaration):
                 _declare(document, statement)
         except Problem as problem:
             problems.append(problem)
@@ -90,72 +145,27 @@ def read_document(source: Source, problems: list[Problem]) -> Document:
     return document
 
 
-def keyword_of(statement: Node) -> str:
-    return statement.children[0].text if statement.kind == "listing" else statement.kind
-
-
-def _declare(document: Document, statement: Node) -> None:
-    columns = [node for node in statement.walk() if node.kind == "column"]
-    names = _distinct(columns)
-    keyword = keyword_of(statement)
+def _declare(document: Document, statement: Declaration) -> None:
+    keyword, names = statement.keyword, statement.columns()
     if keyword in ("columns", "order", "ordering"):
         listed = document.layout if keyword == "columns" else document.order
         if listed:
-            raise Problem(
-                f"`{keyword}` is declared twice",
-                statement.span,
-                hint="join the two; in brackets a list may run over several lines",
-            )
+            hint = "join the two; in brackets a list may run over several lines"
+            raise Problem(f"`{keyword}` is declared twice", statement.span, hint=hint)
         listed += names
         document.positional |= keyword == "ordering"
     elif keyword == "fixed":
         document.fixed.update(names)
     elif keyword == "missing":
-        codes = dict.fromkeys(map(_code, statement.children[:-1]), statement)
+        codes = dict.fromkeys(statement.codes, statement)
         for name in names:
             document.missing_codes.setdefault(name, {}).update(codes)
     else:
-        declared = _declared_type(keyword, statement)
-        for column in columns:
-            earlier = document.types.setdefault(column.text, declared)
-            if earlier._replace(statement=statement) != declared:
-                raise Problem(
-                    f"{column.text!r} is given two types",
-                    column.span,
-                    earlier.statement.span,
-                    hint="keep one of the declarations",
-                )
-
-
-def _declared_type(keyword: str, statement: Node) -> DeclaredType:
-    if keyword == "category":
-        return DeclaredType(keyword, statement, labels=tuple(_distinct(statement.children[1:])))
-    if keyword != "decimal":
-        return DeclaredType(keyword, statement)
-    places = number(statement.children[0])
-    if places.denominator != 1 or places > MAX_PLACES:
-        raise Problem(
-            f"decimal places are a whole number from 0 to {MAX_PLACES}",
-            statement.children[0].span,
-            hint="for more places declare the column `real`",
-        )
-    return DeclaredType(keyword, statement, int(places))
-
-
-def _distinct(nodes: Sequence[Node]) -> list[str]:
-    seen: dict[str, Node] = {}
-    for node in nodes:
-        if seen.setdefault(node.text, node) is not node:
-            raise Problem(f"{node.text!r} is listed twice", node.span, hint="list it once")
-    return list(seen)
-
-
-def _code(node: Node) -> Fraction:
-    if node.kind == "signed":
-        return _code(node.children[1]) * (1 if node.children[0].text == "+" else -1)
-    if node.kind != "number":
-        raise Problem("a missing code is a number", node.span, hint="write: missing -7, -8 in a, b")
-    return number(node.children[0])
+        for column in statement.names:
+            earlier = document.types.setdefault(column.name, statement)
+            if (earlier.keyword, earlier.labels) != (keyword, statement.labels):
+                message, hint = f"{column.name!r} is given two types", "keep one declaration"
+                raise Problem(message, column.span, earlier.span, hint=hint)
 
 
 def _unlisted(document: Document) -> list[Problem]:
@@ -163,9 +173,9 @@ def _unlisted(document: Document) -> list[Problem]:
     unlisted = [node for name, node in document.first_mention.items() if name not in listed]
     return [
         Problem(
-            f"{node.text!r} is not among the declared columns",
+            f"{node.name!r} is not among the declared columns",
             node.span,
-            hint=(count < 10 and did_you_mean(node.text, listed)) or "add it to `columns`",
+            hint=(count < 10 and did_you_mean(node.name, listed)) or "add it to `columns`",
         )
         for count, node in enumerate(unlisted)
     ]

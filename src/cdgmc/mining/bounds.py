@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 from cdgmc.mining.candidates import Candidate, Variable
 from cdgmc.tables.fields import FEWEST_ROWS
-from cdgmc.targets.wording import Wording
 
 _MOST_LABELS = 20
 _SCALE_ENDS = (*range(1, 13), 23, 24, 31, 52, 53, 59, 365, 366)  # ratings, calendars and clocks
@@ -17,7 +16,7 @@ def declarations(variables: Sequence[Variable]) -> Iterator[str]:
     for each in variables:
         if each.kind != "category":
             if each.type.limits != (0, 1):  # true and false need no declaration
-                by_type[Wording({"": each.type}).column_type("")].append(each.name)
+                by_type[each.type.name].append(each.name)
         elif len(each.levels) <= _MOST_LABELS and each.counts.min() >= FEWEST_ROWS:
             labels = list(map(each.spell, each.levels))
             if all(map(str.isprintable, labels)):

@@ -3,23 +3,24 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
+from cdgmc.compiler.bound import BoundRules
+from cdgmc.compiler.implied import redundant_rules
 from cdgmc.compiler.limits import Budget, TooLarge
-from cdgmc.compiler.planner import analyse, make_plan
 from cdgmc.compiler.system import System
 from cdgmc.compiler.types import ColumnType
 from cdgmc.errors import DataError
-from cdgmc.grammar.document import MINED, Document
+from cdgmc.grammar.document import MINED, Document, parse_document
 from cdgmc.grammar.source import RulesContradict, RulesTooLarge, printable
 from cdgmc.mining.bounds import bounds, declarations
 from cdgmc.mining.candidates import Candidate, Variable
 from cdgmc.mining.conditions import conditions, one_hot_groups
 from cdgmc.mining.equalities import equalities
 from cdgmc.mining.orderings import orderings
-from cdgmc.rules import ReadOptions, open_data, parse
 from cdgmc.runtime.jobs import Job
 from cdgmc.tables.formats.base import Table
 from cdgmc.tables.loading import read_table
-from cdgmc.targets.explain import redundant_rules
+from cdgmc.tables.opening import load_table
+from cdgmc.tables.options import Options, ReadOptions
 
 MOST_COLUMNS = 1000
 WARNING = (
@@ -48,24 +49,22 @@ def suggest(
     data: Any, *, column_types: Mapping[str, str] | None = None, **options: Unpack[ReadOptions]
 ) -> str:
     """Rule text that holds on a DataFrame, or on the file at a path."""
-    no_rules = parse("")
-    with open_data(data, no_rules, options) as table:
-        if len(table.header) > MOST_COLUMNS:
-            raise DataError(f"suggest takes at most {MOST_COLUMNS:,} columns")
-        fields, numbers = read_table(table, no_rules, column_types or {})
-        every = [Variable(at, *each) for at, each in enumerate(zip(fields, *numbers, strict=True))]
-        variables = [each for each in every if _can_have_rules(each)]
-        types = list(declarations(variables))
-        sections = {
-            title: [each for each in search(variables) if each.is_worth_showing]
-            for title, search in _SEARCHES.items()
-        }
-        holding = [
-            each.text for found in sections.values() for each in found if not each.violations
-        ]
-        needed, is_pruned = _without_implied(list(dict.fromkeys(holding)), variables)
-        kept, left_out = _compilable(needed, types, variables)
-        violations = _exact_violations(types, kept, table)
+    no_rules = parse_document("")
+    table = load_table(data, no_rules, Options(**options))
+    if len(table.header) > MOST_COLUMNS:
+        raise DataError(f"suggest takes at most {MOST_COLUMNS:,} columns")
+    fields, numbers = read_table(table, no_rules, column_types or {})
+    every = [Variable(at, *each) for at, each in enumerate(zip(fields, *numbers, strict=True))]
+    variables = [each for each in every if _can_have_rules(each)]
+    types = list(declarations(variables))
+    sections = {
+        title: [each for each in search(variables) if each.is_worth_showing]
+        for title, search in _SEARCHES.items()
+    }
+    holding = [each.text for found in sections.values() for each in found if not each.violations]
+    needed, is_pruned = _without_implied(list(dict.fromkeys(holding)), variables)
+    kept, left_out = _compilable(needed, types, variables)
+    violations = _exact_violations(types, kept, table)
     lines = [f"# {line}" for line in WARNING.splitlines()]
     if others := [repr(each.field.name) for each in every if each not in variables]:
         lines.append(
@@ -97,13 +96,13 @@ def _types_in(document: Document, variables: Sequence[Variable]) -> dict[str, Co
 def _without_implied(rules: Sequence[str], variables: Sequence[Variable]) -> tuple[list[str], bool]:
     """The rules that were not found to follow from others, and whether the search finished."""
     with_gaps = {str(each.field.name) for each in variables if not each.present.all()}
-    document = parse("\n".join(rules))
+    document = parse_document("\n".join(rules))
     needed, is_finished = dict(enumerate(rules)), True
     try:
-        with document.source.collecting() as problems:
-            system = System(
-                document, _types_in(document, variables), Budget(_STEPS_TO_PRUNE), problems
-            )
+        system = System(document, _types_in(document, variables), Budget(_STEPS_TO_PRUNE))
+        with document.collecting() as problems:
+            system.normalise(document.statements, problems)
+            system.expand(avoid_codes=False)
         for index, _ in redundant_rules(system, with_gaps):
             del needed[index]
     except (RulesTooLarge, TooLarge):
@@ -117,13 +116,11 @@ def _compilable(
     """As many rules as compile with little work, and why each of the others is left out."""
     kept, left_out = list(rules), dict[str, str]()
     while kept:
-        document = parse("\n".join([*kept, *types]))
+        document = parse_document("\n".join([*kept, *types]))
         columns = _types_in(document, variables)
         budget = Budget(_STEPS_TO_COMPILE + _STEPS_A_COLUMN * len(columns))
         try:
-            with document.source.collecting() as problems:
-                system = analyse(document, columns, budget, problems)
-            make_plan(system)
+            BoundRules(document, columns, budget=budget).plan  # noqa: B018
             break
         except RulesContradict as error:  # rules on columns that are never present together
             last = max(line for line in error.lines if line <= len(kept))
@@ -138,7 +135,7 @@ def _compilable(
 def _exact_violations(types: Sequence[str], rules: Sequence[str], table: Table) -> dict[str, int]:
     if not (rules or types):
         return {}
-    report = Job(parse("\n".join([*rules, *types])), table).check()
+    report = Job(parse_document("\n".join([*rules, *types])), table).check()
     for broken in (r for r in report.rules if r.violations and r.line > len(rules)):
         raise DataError(
             f"{broken.violations:,} rows do not have the type given: {broken.text[:80]}"

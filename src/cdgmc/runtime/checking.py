@@ -5,14 +5,11 @@ from functools import cached_property, reduce
 
 import numpy as np
 
+from cdgmc.compiler.bound import BoundRules, bind
 from cdgmc.compiler.clauses import Formula
-from cdgmc.compiler.consistency import check_consistency
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.normalise import Normaliser
-from cdgmc.compiler.system import System
-from cdgmc.compiler.types import ColumnType
-from cdgmc.grammar.document import Document
-from cdgmc.plan.numbers import NumberFormat
+from cdgmc.grammar.tree import Chain, RuleStatement
 from cdgmc.plan.steps import Atom, Exact
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.exact.placing import holds
@@ -28,22 +25,21 @@ Truth = tuple[np.ndarray, np.ndarray]  # masks of the rows where it is true, and
 
 
 class Checker:
-    def __init__(self, document: Document, columns: Sequence[Column]) -> None:
-        self._document = document
+    def __init__(self, rules: BoundRules, columns: Sequence[Column]) -> None:
+        self._bound, self.rules = rules, rules.system.rules
         self._columns = {column.reading.name: column for column in columns}
-        self.judge = Judge(document, self._columns, ())
-        self.rules = self.judge.system.rules
+        self.judge = Judge(rules, self._columns, ())
         self._declared = {
             name: index
             for name, column in self._columns.items()
-            if column.type.step and (index := self.judge.system.type_rule(name)) is not None
+            if column.type.step and (index := rules.system.type_rule(name)) is not None
         }
 
     @cached_property
     def _judge_off_grid(self) -> "Judge":
         """Rules count as written also in a row that breaks a declared type."""
         names = [name for name in self._declared if self._columns[name].type.kind != "category"]
-        return Judge(self._document, self._columns, names)
+        return Judge(self._bound, self._columns, names)
 
     def check(self, block: Block) -> Verdicts:
         everything = masks.pack(np.ones(block.rows, bool))
@@ -80,36 +76,36 @@ class Judge:
     """Evaluates every rule. The columns in `as_real` are read without their grids."""
 
     def __init__(
-        self, document: Document, columns: Mapping[str, Column], as_real: Sequence[str]
+        self, rules: BoundRules, columns: Mapping[str, Column], as_real: Sequence[str]
     ) -> None:
-        types: dict[str, ColumnType] = {name: column.type for name, column in columns.items()}
-        self._formats: dict[str, NumberFormat] = {
-            name: each.format for name, each in columns.items()
-        }
+        types = dict(rules.types)
+        self._formats = {name: column.format for name, column in columns.items()}
         self._steps = {name: types[name].step or 1 for name in as_real}
         for name in as_real:
             types[name] = types[name]._replace(step=None, limits=None)
             self._formats[name] = self._formats[name]._replace(scale=0, long=True)
-        with document.source.collecting() as problems:
-            self.system = System(document, types, Budget(), problems)
-            # Only for the implied equalities: rules that no row of this table can meet still count.
-            check_consistency(self.system, [])
-        lenient = Normaliser(document.source, types, Budget(), ties_pass=True)
+        self._formulas = bind(rules.document, types).system.formulas
+        lenient = Normaliser(types, Budget(), ties_pass=True)
         self._lenient = {
-            index: lenient.rule(document.statements[index])
-            for index in self.system.formulas
-            if any(node.text in ("<", ">") for node in document.statements[index].walk())
+            index: lenient.rule(rule)
+            for index, rule in enumerate(rules.document.statements)
+            if isinstance(rule, RuleStatement)
+            and any(
+                {"<", ">"} & set(node.relations) for node in rule.walk() if isinstance(node, Chain)
+            )
         }
         self._names = list(columns)
         lowering = Lowering(self._formats, {name: at for at, name in enumerate(self._names)})
         assembler = Assembler(list(self._formats.values()))
         self._bounds: dict[Atom, slice] = {}
         count = 0
-        for formula in (*self.system.formulas.values(), *self._lenient.values()):
+        for formula in (*self._formulas.values(), *self._lenient.values()):
             for atom in formula.atoms():
                 if atom not in self._bounds:
-                    assembler.add_guard(guard := lowering.guard(atom))
-                    self._bounds[atom] = slice(count, count := count + len(guard))
+                    guard = lowering.guard(atom)
+                    assembler.add_guard(guard)
+                    self._bounds[atom] = slice(count, count + len(guard))
+                    count += len(guard)
         self._program = assembler.program()
 
     def judge(self, block: Block, rows: np.ndarray) -> dict[int, np.ndarray]:
@@ -148,7 +144,7 @@ class Judge:
             return true & is_known, false & is_known
 
         verdicts = {}
-        for index, formula in self.system.formulas.items():
+        for index, formula in self._formulas.items():
             true, false = truth(formula)
             still_false = truth(self._lenient[index])[1] if index in self._lenient else false
             verdicts[index] = np.stack([false, rows & ~true & ~false, false & ~still_false])

@@ -14,8 +14,8 @@ from cdgmc.runtime.jobs import Job, Profiles, add_profiles, repairer_for, report
 from cdgmc.runtime.reports import CheckReport, Verdicts
 from cdgmc.tables.columns.base import Column, Profile, Reading
 from cdgmc.tables.columns.inference import settle, warn_of_absent_labels
-from cdgmc.tables.formats.base import Options
 from cdgmc.tables.formats.frames import FrameTable
+from cdgmc.tables.options import Options
 
 _delayed: Any = dask.delayed  # type: ignore[attr-defined]
 _compute: Any = dask.compute  # type: ignore[attr-defined]
@@ -69,9 +69,9 @@ class Partitions:
             return len(part), None
 
     def _check(self, part: pd.DataFrame, start: int) -> list[Verdicts]:
-        return Job(self._document, FrameTable(part, self._options, start)).verdicts(self._columns)
+        return Job(self._document, FrameTable(part, self._options, start), self._columns).verdicts()
 
-    def _repair(self, part: pd.DataFrame, partition_info: Any = None) -> pd.DataFrame:
+    def _repair(self, part: pd.DataFrame, partition_info: Any = None) -> Any:
         start = self._starts[partition_info["number"]]
         table = FrameTable(part, self._options, start)
         return repair_frame(self._document, table, False, self._columns).frame

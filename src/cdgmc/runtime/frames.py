@@ -1,35 +1,41 @@
-"""Check and repair pandas DataFrames."""
+"""Repair a table in memory."""
 
 from contextlib import nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from cdgmc.grammar.document import Document
 from cdgmc.runtime.jobs import Job
 from cdgmc.runtime.reports import RepairReport
 from cdgmc.tables.columns.base import Column
-from cdgmc.tables.formats.frames import FrameSink, FrameTable
+from cdgmc.tables.formats.base import Changes, Sink
+from cdgmc.tables.formats.memory import MemoryTable, joined_changes
 
 
 class Repaired(NamedTuple):
-    frame: pd.DataFrame
+    frame: Any
     report: RepairReport
-    rejected: pd.DataFrame  # the rows that were set aside, as they came
+    rejected: Any  # the rows that were set aside, as they came
 
 
 def repair_frame(
     document: Document,
-    table: FrameTable,
+    table: MemoryTable,
     set_aside: bool,
     columns: tuple[Column, ...] | None = None,
 ) -> Repaired:
-    sink = FrameSink(table.frame)
+    pieces: list[Changes] = []
+
+    def collect() -> Sink:
+        pieces.clear()  # the job starts again if a late row changes the types
+        return nullcontext(pieces.append)
+
     # The report names the rejected rows, so nothing need collect them.
     discard = (lambda: nullcontext(lambda _: None)) if set_aside else None
-    report = Job(document, table, columns).repair(sink.open, discard)
-    frame, rejected = sink.result(), list(report.set_aside)
-    if rejected:
-        frame = frame.iloc[np.setdiff1d(np.arange(len(frame)), rejected)]
-    return Repaired(frame, report, table.frame.iloc[rejected])
+    report = Job(document, table, columns).repair(collect, discard)
+    rejected = np.array(report.set_aside, np.intp)
+    kept = np.setdiff1d(np.arange(table.rows), rejected) if len(rejected) else slice(None)
+    return Repaired(
+        table.changed(joined_changes(pieces), kept), report, table.changed({}, rejected)
+    )

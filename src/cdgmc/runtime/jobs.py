@@ -2,36 +2,46 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
 
+from cdgmc.compiler.bound import bind
 from cdgmc.errors import CdgmcError, DataError
 from cdgmc.grammar.document import Document
+from cdgmc.grammar.tree import RuleStatement
 from cdgmc.runtime.block import Block
 from cdgmc.runtime.checking import Checker
 from cdgmc.runtime.repairing import Repairer
 from cdgmc.runtime.reports import CheckReport, RepairReport, Verdicts
-from cdgmc.tables.columns.base import Cells, Column, Profile, Reading
-from cdgmc.tables.columns.inference import first_readings, locate, settle, warn_of_absent_labels
+from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, types_of
+from cdgmc.tables.columns.inference import first_readings, settle, warn_of_absent_labels
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.formats.base import Chunk, OpenSink, Table
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
+from cdgmc.tables.header import locate
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Profiles = dict[str, Profile]
+Chunks = Generator[Chunk, None, None]
 
 _MOST_THREADS = 4  # each holds a chunk in memory
 
-# Keyed by the document's text and the columns' types, so that repeated calls compile once.
-checker_for = lru_cache(maxsize=8)(Checker)
-repairer_for = lru_cache(maxsize=8)(Repairer)
+
+@lru_cache(maxsize=8)
+def checker_for(document: Document, columns: tuple[Column, ...]) -> Checker:
+    return Checker(bind(document, types_of(columns)), columns)
+
+
+@lru_cache(maxsize=8)
+def repairer_for(document: Document, columns: tuple[Column, ...]) -> Repairer:
+    return Repairer(bind(document, types_of(columns)), columns)
 
 
 class TypesChanged(Exception):
@@ -51,44 +61,49 @@ class Job:
         self._bet: Profiles | None = None  # of the rows seen, while the types rest on only some
 
     def check(self) -> CheckReport:
-        return report_on(self._document, *self._with_types(lambda c: (c, self.verdicts(c))))
+        verdicts = self.verdicts()
+        return report_on(self._document, self.columns or (), verdicts)
 
-    def verdicts(self, columns: tuple[Column, ...]) -> list[Verdicts]:
-        checker = checker_for(self._document, columns)
-        return list(self._each_block(columns, lambda _, block: checker.check(block)))
+    def verdicts(self) -> list[Verdicts]:
+        def judge(columns: tuple[Column, ...], chunks: Chunks) -> list[Verdicts]:
+            checker = checker_for(self._document, columns)
+            return list(self._each_block(columns, chunks, lambda _, block: checker.check(block)))
+
+        return self._with_types(judge)
 
     def repair(self, repaired: OpenSink, rejected: OpenSink | None) -> RepairReport:
         """Rows that cannot be repaired go to `rejected`, or without it stop the run."""
-        return self._with_types(lambda columns: self._repair(columns, repaired, rejected))
+        return self._with_types(partial(self._repair, repaired, rejected))
 
-    def survey(self, readings: Mapping[str, Reading], chunks: int | None = None) -> Profiles:
-        """What the table, or its first chunks, show of the ruled columns' types."""
+    def survey(self, readings: Mapping[str, Reading]) -> Profiles:
+        """What the table shows of the ruled columns' types."""
         profiles = dict.fromkeys(readings, Profile())
         readings = dict(readings)
 
-        def profile(chunk: Chunk) -> Profiles:
-            return {name: cells.profile() for name, cells in self._read(chunk, readings).items()}
-
-        with closing(self._table.chunks()) as all_chunks:
-            pending = islice(all_chunks, chunks)
+        with closing(self._table.chunks()) as pending:
             # One at a time until every column has shown its kind, which then binds later chunks.
             for chunk in pending:
-                profiles = add_profiles(profiles, profile(chunk))
+                profiles = add_profiles(profiles, self._profile(readings, chunk))
                 readings = with_kinds(readings, profiles)
                 if all(reading.kind for reading in readings.values()):
                     break
-            for found in _in_parallel(profile, pending):
+            for found in _in_parallel(partial(self._profile, readings), pending):
                 profiles = add_profiles(profiles, found)
         return profiles
 
-    def _with_types(self, work: Callable[[tuple[Column, ...]], Result]) -> Result:
+    def _with_types(self, work: Callable[[tuple[Column, ...], Chunks], Result]) -> Result:
         """Bet on the first chunk's types, and read the table again only if that is lost."""
         if self.columns is not None:
-            return work(self.columns)
+            return work(self.columns, self._table.chunks())
         guess, failure = None, None
         try:
-            self._bet = self.survey(self.readings, chunks=1)
-            result = work(guess := self._settle(self._bet))
+            with closing(self._table.chunks()) as chunks:
+                first = list(islice(chunks, 1))
+                self._bet = dict.fromkeys(self.readings, Profile())
+                if first:
+                    self._bet = self._profile(self.readings, first[0])
+                guess = self._settle(self._bet)
+                result = work(guess, _after(first, chunks))
         except TypesChanged:
             pass
         except CdgmcError as error:
@@ -102,13 +117,13 @@ class Job:
         warn_of_absent_labels(self._document, profiles)
         if failure and self.columns == guess:
             raise failure
-        return work(self.columns)
+        return work(self.columns, self._table.chunks())
 
     def _settle(self, profiles: Profiles) -> tuple[Column, ...]:
         return settle(self._document, self.readings, profiles)
 
     def _each_block(
-        self, columns: tuple[Column, ...], work: Callable[[Chunk, Block], Result]
+        self, columns: tuple[Column, ...], chunks: Chunks, work: Callable[[Chunk, Block], Result]
     ) -> Iterator[Result]:
         readings = {column.reading.name: column.reading for column in columns}
         first = self._bet
@@ -121,7 +136,7 @@ class Job:
                     raise TypesChanged
             return work(chunk, Block(cells, columns, chunk.rows, chunk.first_row)), found
 
-        with closing(self._table.chunks()) as chunks:
+        with closing(chunks):
             for result, found in _in_parallel(process, chunks):
                 if found and self._bet:
                     self._bet = add_profiles(self._bet, found)
@@ -130,7 +145,11 @@ class Job:
             raise TypesChanged
 
     def _repair(
-        self, columns: tuple[Column, ...], repaired: OpenSink, rejected: OpenSink | None
+        self,
+        repaired: OpenSink,
+        rejected: OpenSink | None,
+        columns: tuple[Column, ...],
+        chunks: Chunks,
     ) -> RepairReport:
         repairer = repairer_for(self._document, columns)
 
@@ -146,11 +165,14 @@ class Job:
         report = RepairReport()
         with ExitStack() as stack:
             sinks = [stack.enter_context(each()) for each in (repaired, rejected) if each]
-            for part, pieces in self._each_block(columns, process):
+            for part, pieces in self._each_block(columns, chunks, process):
                 report += part
                 for write, piece in zip(sinks, pieces, strict=True):
                     write(piece)
         return report
+
+    def _profile(self, readings: Mapping[str, Reading], chunk: Chunk) -> Profiles:
+        return {name: cells.profile() for name, cells in self._read(chunk, readings).items()}
 
     def _read(self, chunk: Chunk, readings: Mapping[str, Reading]) -> dict[str, Cells]:
         cells = {}
@@ -167,7 +189,7 @@ class Job:
 def report_on(
     document: Document, columns: tuple[Column, ...], parts: Sequence[Verdicts]
 ) -> CheckReport:
-    listed = {index for index, each in enumerate(document.statements) if each.kind == "rule"}
+    listed = {n for n, line in enumerate(document.statements) if isinstance(line, RuleStatement)}
     return CheckReport(checker_for(document, columns).rules, listed, parts)
 
 
@@ -177,6 +199,12 @@ def add_profiles(first: Profiles, second: Profiles) -> Profiles:
 
 def with_kinds(readings: Mapping[str, Reading], profiles: Profiles) -> dict[str, Reading]:
     return {n: each._replace(kind=profiles[n].kind or each.kind) for n, each in readings.items()}
+
+
+def _after(first: list[Chunk], others: Chunks) -> Chunks:
+    while first:
+        yield first.pop()  # so that its memory is freed like the others'
+    yield from others
 
 
 def _in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

@@ -57,9 +57,9 @@ class Patterns:
     def _part(self, number: int, clauses: Iterable[Clause]) -> Group:
         key = tuple(clauses)
         if key not in self._parts:
-            self._system.budget = Budget()
-            with self._system.document.source.collecting():
-                self._parts[key] = part = plan_group(self._system, key, self._position, {})
+            system = self._system.with_budget(Budget())
+            with system.document.collecting():
+                self._parts[key] = part = plan_group(system, key, self._position, {})
             if part.written_first:
                 self._tolerant.add(number)
             for step in part.steps:

@@ -8,10 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.planner import analyse, make_plan
+from cdgmc.compiler.bound import BoundRules
 from cdgmc.errors import DataError, RowError
-from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import RuleError
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Exact, Group, Plan, Step, magnitude
@@ -39,21 +37,18 @@ class Repairs(NamedTuple):
 
 class Repairer:
     def __init__(
-        self, document: Document, columns: Sequence[Column], each_row_alone: bool = False
+        self, rules: BoundRules, columns: Sequence[Column], each_row_alone: bool = False
     ) -> None:
         """With `each_row_alone`, a row is repaired or rejected whatever the other rows hold."""
         self._each_row_alone = each_row_alone
         self._too_large: set[tuple[int, frozenset[str]]] = set()
         self._columns = {column.reading.name: column for column in columns}
         self._formats = {name: column.format for name, column in self._columns.items()}
-        types = {name: column.type for name, column in self._columns.items()}
-        with document.source.collecting() as problems:
-            system = analyse(document, types, Budget(), problems, for_table=True)
-        self._plan = make_plan(system)
+        self._plan = rules.plan
         self._group_of = {s.column: n for n, g in enumerate(self._plan.groups) for s in g.steps}
-        self._fixed = document.fixed
+        self._fixed = rules.document.fixed
         self._names = list(self._group_of)
-        self._patterns = Patterns(system, self._plan)
+        self._patterns = Patterns(rules.system, self._plan)
         self._program = self._assemble(self._plan)
         self._slow_path = threading.Lock()  # it plans, and z3 serves one thread at a time
 

@@ -20,9 +20,10 @@ from cdgmc.eval.utility import Prediction, headline, utility
 from cdgmc.files import StrPath, replacing
 from cdgmc.generators import Autoregressive, Epoch, Generator
 from cdgmc.generators.settings import validate
-from cdgmc.rules import ReadOptions, document_of
+from cdgmc.rules import document_of
 from cdgmc.studies.audit_report import SETS, summarise, write_report
 from cdgmc.studies.runner import Result, StoredTable, Task, run_tasks
+from cdgmc.tables.options import ReadOptions
 
 _FEWEST_ROWS = 6 * SET_SIZE
 _MOST_HELD_OUT = 10_000
@@ -69,7 +70,7 @@ def audit(
     split = _split(source, model, target, rows, random_state)
     identity = {
         "data": source.digest,
-        "model": [type(model).__name__, model.settings(), document.source.text],
+        "model": [type(model).__name__, model.settings(), document.text],
         "audit": [every, target, rows, random_state],
     }
     work = [Task(identity | {"baseline": True}, partial(_baseline, split, model, random_state))]

@@ -13,7 +13,7 @@ from cdgmc.generators import MODELS
 from cdgmc.generators.settings import validate
 from cdgmc.generators.training.orders import ORDERS
 from cdgmc.grammar.source import with_suggestion
-from cdgmc.rules import ReadOptions
+from cdgmc.tables.options import ReadOptions
 
 MODES = ("off", "sample", "train")
 MOST_FITS = 100_000

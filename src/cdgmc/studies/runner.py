@@ -23,8 +23,8 @@ from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import printable
 from cdgmc.interrupts import end_with_parent, is_interrupt
 from cdgmc.progress import Progress
-from cdgmc.rules import ReadOptions, open_data
-from cdgmc.tables.loading import whole_columns
+from cdgmc.tables.opening import load_table
+from cdgmc.tables.options import Options, ReadOptions
 
 Result = dict[str, Any]
 
@@ -43,8 +43,8 @@ class StoredTable(NamedTuple):
 
     @classmethod
     def read(cls, data: object, document: Document, options: ReadOptions) -> "StoredTable":
-        with open_data(data, document, options) as table:
-            arrays = whole_columns(table)
+        table = load_table(data, document, Options(**options))
+        arrays = table.learnable_columns()
         frame = pa.table(arrays, list(table.header)).to_pandas(types_mapper=pd.ArrowDtype)
         options = ReadOptions(decimal=table.decimal, date_format=table.date_format)
         cells = pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()

@@ -13,10 +13,11 @@ from cdgmc.eval.evaluation import evaluate
 from cdgmc.files import StrPath
 from cdgmc.generators import MODELS
 from cdgmc.grammar.source import with_suggestion
-from cdgmc.rules import ReadOptions, compile_file, document_of
+from cdgmc.rules import compile_file, document_of
 from cdgmc.studies.design import Entry, Fit, read_design
 from cdgmc.studies.runner import Result, StoredTable, Task, run_tasks
 from cdgmc.studies.summary import write_summary
+from cdgmc.tables.options import ReadOptions
 
 _TIMED_ROWS = 1000
 _SPLIT_KEYS = ("holdout", "protocol", "drop", "drop_duplicates", "target", "task", "column_types")

@@ -1,7 +1,6 @@
 """Read a whole table: what each column is, and its values as numbers."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -13,36 +12,27 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
+from cdgmc.compiler.types import TYPES
 from cdgmc.errors import CdgmcError, DataError
-from cdgmc.grammar.document import MAX_PLACES, Document
-from cdgmc.grammar.source import with_suggestion
-from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
+from cdgmc.grammar.document import Document
+from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, is_text
 from cdgmc.tables.columns.inference import (
     first_readings,
-    locate,
-    locate_named,
     settle,
     warn_of_absent_labels,
 )
 from cdgmc.tables.columns.labels import Labels
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.fields import FEWEST_ROWS, MISSING, PRESENT, Field
-from cdgmc.tables.formats.base import Table
-from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
 from cdgmc.tables.formats.frames import FrameTable
+from cdgmc.tables.formats.memory import MemoryTable
+from cdgmc.tables.header import names_in_rules, position_of
 from cdgmc.tables.identifiers import as_identifier, is_identifier
 
 _A_CODE = r"^(0\d+|\d{16,})$"  # such as 007, or a card number
 _A_DATE = r"\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?( |$)"
 _AN_AMOUNT = r"[-+]?[$€£¥]? ?\d+(([,']\d{3})*([.,]\d+)?|([.\s]\d{3})+,\d+) ?[%€]?$"
 _A_MADE_UP_TIME = 946_782_245  # 2000-01-02 03:04:05, which shows whether zeros are written
-_TYPES = {
-    "real": ColumnType(),
-    "integer": ColumnType(step=1),
-    "date": ColumnType("time", SECONDS_A_DAY),
-    "datetime": ColumnType("time", 1),
-} | {f"decimal({n})": ColumnType(step=Fraction(1, 10**n)) for n in range(MAX_PLACES + 1)}
 
 
 class Values(NamedTuple):
@@ -64,27 +54,23 @@ class Values(NamedTuple):
 
 
 def read_table(
-    table: Table, document: Document, column_types: Mapping[str, str], with_dtypes: bool = True
+    table: MemoryTable, document: Document, column_types: Mapping[str, str]
 ) -> tuple[list[Field], Values]:
-    header, arrays = list(table.header), whole_columns(table)
-    ruled = {at: name for name, at in locate(document, header).items()}
-    names = names_in_rules(document, header)
-    wishes = wishes_by_position(column_types, header, ruled, document)
-    given = first_readings(document, table.decimal, table.date_format)
+    header, arrays = list(table.header), table.learnable_columns()
+    names, ruled = names_in_rules(document, header), set(document.ruled_columns)
+    wishes = wishes_by_name(column_types, header, document)
+    readings = first_readings(document, table.decimal, table.date_format, names)
     cells: dict[str, Cells] = {}
     profiles: dict[str, Profile] = {}
-    for at, (name, array) in enumerate(zip(names, arrays, strict=True)):
-        codes = tuple(document.missing_codes.get(name, ()))
-        unruled = Reading(name, None, table.decimal, table.date_format, codes, may_be_text=True)
-        reading = given.get(name, unruled)
-        cells[name] = _read(array, reading, wishes.get(at), at in ruled)
+    for name, array in zip(names, arrays, strict=True):
+        cells[name] = _read(array, readings[name], wishes.get(name), name in ruled)
         profiles[name] = cells[name].profile()
     columns = settle(document, {name: each.reading for name, each in cells.items()}, profiles)
     warn_of_absent_labels(document, profiles)
     fields, values, states = [], [], []
     for at, (name, column) in enumerate(zip(names, columns, strict=True)):
         field, own, own_states = _field(header[at], cells[name], column)
-        wish = wishes.get(at, "ruled" if at in ruled else None)
+        wish = wishes.get(name, "ruled" if name in ruled else None)
         present = own[own_states == PRESENT]
         if wish == "identifier" or (wish is None and is_identifier(cells[name], field, present)):
             field = as_identifier(field, present)
@@ -98,7 +84,7 @@ def read_table(
                 f"column {header[at]!r} has whole numbers beyond 2^53, which a model cannot learn "
                 "as numbers; give it the type identifier or category"
             )
-        if with_dtypes and isinstance(table, FrameTable):
+        if isinstance(table, FrameTable):
             field = with_dtype(field, table.frame.columns[at], table.frame.iloc[:, at])
         fields.append(field)
         values.append(own)
@@ -106,53 +92,29 @@ def read_table(
     return fields, Values(np.stack(values), np.stack(states))
 
 
-def names_in_rules(document: Document, header: Sequence[str]) -> list[str]:
-    """The header, with each name spelled as the rules spell it."""
-    named = {position: name for name, position in locate_named(document, header).items()}
-    return [named.get(position, name) for position, name in enumerate(header)]
-
-
-def whole_columns(table: Table) -> list[pa.Array]:
-    header, chunks = table.header, list(table.chunks())
-    if not header or sum(chunk.rows for chunk in chunks) < 2:
-        raise DataError("the table needs at least one column and two rows")
-    if repeated := [name for name, count in Counter(header).items() if count > 1]:
-        raise DataError(f"the table has several columns of one name, {repeated[0]!r}; rename them")
-    if any("\ufffd" in name for name in header):
-        raise DataError(f"the header is not UTF-8 text; {ENCODING_ADVICE}")
-    return [
-        pa.concat_arrays([plain_array(chunk.column(at)) for chunk in chunks])
-        for at in range(len(header))
-    ]
-
-
-def wishes_by_position(
-    column_types: Mapping[str, str],
-    header: Sequence[str],
-    ruled: dict[int, str],
-    document: Document,
-) -> dict[int, str]:
-    wishes = {}
-    for name, kind in column_types.items():
-        if str(name) not in header:
-            raise DataError(with_suggestion(f"the table has no column {name!r}", str(name), header))
-        if kind not in (*_TYPES, "category", "identifier"):
+def wishes_by_name(
+    column_types: Mapping[str, str], header: Sequence[str], document: Document
+) -> dict[str, str]:
+    """The types that the user gave, under the names that the rules use."""
+    wishes, names = {}, names_in_rules(document, header)
+    for given, kind in column_types.items():
+        name = names[position_of(given, header)]
+        if kind not in (*TYPES, "identifier"):
             raise CdgmcError(
                 f"{kind!r} is not a column type; they are real, integer, decimal(N), date, "
                 "datetime, category and identifier"
             )
-        at = header.index(str(name))
-        if at in ruled and (kind == "identifier" or ruled[at] in document.types):
-            raise CdgmcError(f"column {name!r} cannot be {kind}: the rules say otherwise")
-        wishes[at] = kind
+        if name in document.ruled_columns and (kind == "identifier" or name in document.types):
+            raise CdgmcError(f"column {given!r} cannot be {kind}: the rules say otherwise")
+        wishes[name] = kind
     return wishes
 
 
 def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -> Cells:
     as_labels = reading._replace(kind="category")
-    if wish in _TYPES:
-        reading = reading._replace(kind=_TYPES[wish].kind, declared=_TYPES[wish])
-    elif wish == "category" or (wish and is_text(array)):
+    if wish in TYPES:
+        reading = reading._replace(kind=TYPES[wish].kind, declared=TYPES[wish])
+    elif wish and is_text(array):
         reading = as_labels
     if is_ruled or wish or not is_text(array):
         return read_cells(array, reading, 0)

@@ -2,11 +2,11 @@
 
 import ast
 import textwrap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from importlib import resources
 
-from cdgmc.compiler.types import ColumnType
+from cdgmc.compiler.bound import BoundRules
 from cdgmc.grammar.source import printable
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Atom, Clause, Group, Plan, Step
@@ -33,8 +33,9 @@ class ConstraintLayer(PlanLayer):
 '''
 
 
-def emit(plan: Plan, types: Mapping[str, ColumnType]) -> str:
+def emit(rules: BoundRules) -> str:
     """User text enters the module only through `repr` or as a comment made printable."""
+    plan, wording = rules.plan, Wording(rules.types)
     imports, engine = _engine()
     lines = [
         _HEADER,
@@ -53,7 +54,7 @@ def emit(plan: Plan, types: Mapping[str, ColumnType]) -> str:
         "    )",
         "    # A step moves its column to the nearest value that meets all of its clauses.",
         "    groups = (",
-        *(" " * 8 + line for g in plan.groups for line in _group(g, plan, Wording(types))),
+        *(" " * 8 + line for g in plan.groups for line in _group(g, plan, wording)),
         "    )",
         "    return Plan(",
         "        tuple(COLUMNS), tuple(ORDER), rules, groups,",
@@ -85,7 +86,7 @@ def _group(group: Group, plan: Plan, wording: Wording) -> Iterator[str]:
 
 def _step(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
     if step.scale:
-        kind = wording.column_type(step.column)
+        kind = wording.types[step.column].name
         yield from _comment(f"{quote(step.column)} is {kind}, counted in its steps below", 4)
     if step.lattice:
         origin = spell_lines(plan, step.lattice.rules)

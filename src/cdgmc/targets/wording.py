@@ -32,7 +32,7 @@ def spell_lines(plan: Plan, indices: Iterable[int]) -> str:
 
 class Wording:
     def __init__(self, types: Mapping[str, ColumnType]) -> None:
-        self._types = types
+        self.types = types
 
     def step(self, step: Step) -> Iterator[tuple[str, list[Clause]]]:
         """Each statement about the column, with its clauses: the halves of an equality make one."""
@@ -51,16 +51,6 @@ class Wording:
         text = f"{quote(column)} is a multiple of {spell_number(lattice.stride * size(column))}"
         return printable(text if offset == "0" else f"{text}, plus {offset}")
 
-    def column_type(self, column: str) -> str:
-        own = self._types[column]
-        if own.kind == "time":
-            return "date" if own.step == SECONDS_A_DAY else "datetime"
-        if own.kind == "category":
-            return "category"
-        if own.step is None:
-            return "real"
-        return "integer" if own.step == 1 else f"decimal({len(str(own.scale)) - 1})"
-
     def _clause(self, atoms: Sequence[Atom], column: str) -> str:
         own = [atom for atom in atoms if atom.coefficient(column)]
         conditions = self._phrases([a for a in atoms if a not in own], None, holds=False)
@@ -72,13 +62,13 @@ class Wording:
         on_category: dict[str, list[Atom]] = {}
         phrases = []
         for atom in atoms:
-            if len(atom.terms) == 1 and self._types[atom.terms[0][0]].kind == "category":
+            if len(atom.terms) == 1 and self.types[atom.terms[0][0]].kind == "category":
                 on_category.setdefault(atom.terms[0][0], []).append(atom)
                 continue
             relation = (
                 "==" if atom.relation in EQUALITIES else ">" if atom.relation in STRICT else ">="
             )
-            on_grid = all(self._types[name].step for name, _ in atom.terms)
+            on_grid = all(self.types[name].step for name, _ in atom.terms)
             point = atom._replace(constant=atom.constant + on_grid).flipped(atom.relation)
             other_half = point.terms, point.constant - on_grid, atom.relation
             if (on_grid or atom.relation == ">>") and other_half in (a[:3] for a in atoms):
@@ -91,7 +81,7 @@ class Wording:
         return list(dict.fromkeys(labels + phrases))
 
     def _labels(self, column: str, atoms: Sequence[Atom], holds: bool) -> str:
-        own = self._types[column]
+        own = self.types[column]
 
         def is_met(code: int) -> bool:
             values = [(a.terms[0][1] * code + a.constant, a.relation) for a in atoms]
@@ -114,7 +104,7 @@ class Wording:
             (name, value * factor / size(name)) for name, value in atom.terms if name != column
         ]
         right, constant = _sum(terms, atom.constant * factor), atom.constant * factor
-        if any(self._types[name].kind == "time" for name in names):
+        if any(self.types[name].kind == "time" for name in names):
             in_days = self._in_days(names)
             seconds = constant * (SECONDS_A_DAY if in_days else 1)
             if not terms and abs(seconds) < 6e10:
@@ -127,13 +117,13 @@ class Wording:
 
     def _in_days(self, names: Iterable[str]) -> bool:
         return all(
-            self._types[n].step == SECONDS_A_DAY for n in names if self._types[n].kind == "time"
+            self.types[n].step == SECONDS_A_DAY for n in names if self.types[n].kind == "time"
         )
 
     def _size(self, column: str, names: Sequence[str]) -> Callable[[str], Fraction]:
         """One step of a column, in the units that a statement about these columns is shown in."""
         unit = SECONDS_A_DAY if self._in_days([column, *names]) else 1
-        types = self._types
+        types = self.types
         return lambda n: Fraction(types[n].step or 1, unit if types[n].kind == "time" else 1)
 
 

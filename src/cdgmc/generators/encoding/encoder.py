@@ -14,12 +14,12 @@ from cdgmc.generators.encoding.protection import default_min_count, protect
 from cdgmc.generators.encoding.segments import Segments, gumbel_like
 from cdgmc.grammar.document import Document
 from cdgmc.rules import Rules, document_of
-from cdgmc.tables.columns.inference import locate
 from cdgmc.tables.fields import PRESENT, Field
-from cdgmc.tables.formats.base import Options
-from cdgmc.tables.formats.frames import FrameTable
+from cdgmc.tables.header import locate
 from cdgmc.tables.identifiers import warn_of_identifiers
 from cdgmc.tables.loading import Values, read_table
+from cdgmc.tables.opening import memory_table
+from cdgmc.tables.options import Options
 
 TEMPERATURE = 0.2
 
@@ -91,7 +91,7 @@ class Encoder(nn.Module):
         What fewer than `min_count` rows share is left out, as it is by the generators.
         """
         document = document_of(rules)
-        fields, table = read_table(FrameTable(data, Options()), document, column_types or {})
+        fields, table = read_table(memory_table(data, Options()), document, column_types or {})
         min_count = min_count or default_min_count(table.rows)
         protected = protect(fields, table, document, min_count, random_state)
         warn_of_identifiers(fields)

@@ -14,15 +14,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cdgmc.compiler.types import ColumnType, labels_in_rules
+from cdgmc.compiler.types import ColumnType
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.generators.encoding.codes import MOST_LEVELS
 from cdgmc.generators.encoding.round_numbers import safe_range
 from cdgmc.grammar.document import Document
 from cdgmc.tables.columns.base import is_text
-from cdgmc.tables.columns.inference import locate
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.fields import FEWEST_ROWS, MISSING, PRESENT, Field
+from cdgmc.tables.header import locate
 from cdgmc.tables.identifiers import as_identifier
 from cdgmc.tables.loading import Values
 
@@ -66,14 +66,13 @@ def protect(
         )
     header = [str(field.name) for field in fields]
     ruled = {position: name for name, position in locate(document, header).items()}
-    random, named = np.random.default_rng(seed), labels_in_rules(document)
+    random = np.random.default_rng(seed)
     protected, losses = [], []
     for position, (field, values, states) in enumerate(zip(fields, *table, strict=True)):
         column = _Column(field, values, states, min_count)
         name = ruled.get(position)
         if field.identifier is None and field.is_category:
-            declared = field.column.type.labels if name in document.types else ()
-            column.forget_labels({*declared, *named.get(name or "", ())}, name is not None, random)
+            column.forget_labels(set(document.public_labels(name or "")), name is not None, random)
         elif field.identifier is None:
             column.forget_numbers()
         protected.append(column.field)

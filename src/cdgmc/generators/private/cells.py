@@ -9,16 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.types import SECONDS_A_DAY
-from cdgmc.errors import CdgmcError
-from cdgmc.grammar.document import MAX_PLACES
-from cdgmc.tables.columns.base import MOST_PLACES, is_text, mask, without_gaps
+from cdgmc.errors import CdgmcError, DataError
+from cdgmc.grammar.building import MAX_PLACES
+from cdgmc.tables.columns.base import MOST_PLACES, is_text, mask, plain_array, without_gaps
 from cdgmc.tables.columns.numbers import TRUTH_WORDS, off_grid
 from cdgmc.tables.columns.times import MISSING_TIMES
+from cdgmc.tables.formats.memory import MemoryTable
 
 NUMBER_FORMS = ("integer", *(f"decimal({n})" for n in range(1, MOST_PLACES + 1)), "real")
 TIME_FORMS = ("date", "datetime", "zoned")
 FORMS = (*NUMBER_FORMS, *TIME_FORMS, "boolean", "category", "spelled date")
 
+_LEARNABLE = ("integer", "floating", "decimal", "boolean", "date", "timestamp")
 _A_MADE_UP_TIME = datetime(2000, 1, 2, 3, 4, 5)
 _EPOCH, _SECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(seconds=1)
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?$"
@@ -129,6 +131,29 @@ class RawColumn(NamedTuple):
 
     def _text(self) -> pa.Array:
         return without_gaps(self.array, MISSING_TIMES)
+
+
+def raw_column(table: MemoryTable, position: int) -> RawColumn:
+    """Only its storage type can be refused."""
+    array = plain_array(table.column(position))
+    if is_text(array) or pa.types.is_null(array.type):
+        array = _valid_text(array)
+    elif not any(getattr(pa.types, f"is_{kind}")(array.type) for kind in _LEARNABLE):
+        name = table.header[position]
+        raise DataError(f"column {name!r} is stored as {array.type}, which a model cannot learn")
+    return RawColumn(array, table.decimal, table.date_format)
+
+
+def _valid_text(array: pa.Array) -> pa.Array:
+    """Arrow reads Parquet's text without checking that it is UTF-8."""
+    if pa.types.is_null(array.type):
+        return array.cast(pa.string())
+    try:
+        array.validate(full=True)
+    except pa.ArrowInvalid:
+        cells = array.cast(pa.large_binary()).to_pylist()
+        return pa.array([cell and cell.decode(errors="replace") for cell in cells], array.type)
+    return array
 
 
 def refuse_invalid_format(date_format: str) -> None:

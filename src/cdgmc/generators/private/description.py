@@ -14,9 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdgmc.compiler.limits import Budget
-from cdgmc.compiler.system import System
-from cdgmc.compiler.types import labels_in_rules
+from cdgmc.compiler.bound import bind
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.generators.private import secret
 from cdgmc.generators.private.budget import PrivacyBudget
@@ -26,12 +24,14 @@ from cdgmc.generators.private.histograms import CERTAIN, LIKELY, ZOOMS, Histogra
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.spelling import spell_number
 from cdgmc.tables.columns.base import is_text
-from cdgmc.tables.columns.inference import first_readings, locate
+from cdgmc.tables.columns.inference import first_readings
 from cdgmc.tables.fields import MISSING, PRESENT, Field
-from cdgmc.tables.formats.base import Options, Table
+from cdgmc.tables.formats.base import Table
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
 from cdgmc.tables.formats.frames import FrameTable
-from cdgmc.tables.loading import Values, names_in_rules, read_table, wishes_by_position, with_dtype
+from cdgmc.tables.formats.memory import ArrowTable
+from cdgmc.tables.header import locate, names_in_rules
+from cdgmc.tables.loading import Values, read_table, wishes_by_name, with_dtype
 
 _MADE_UP_ROWS = 20_000
 _TYPES_SHARE = 0.15  # of the columns' budget
@@ -62,7 +62,7 @@ def describe(
 ) -> Described:
     ruled = {at: name for name, at in locate(document, table.header).items()}
     names = names_in_rules(document, table.header)
-    wishes = wishes_by_position(column_types, table.header, ruled, document)
+    wishes = wishes_by_name(column_types, table.header, document)
     forms = _forms(columns, names, wishes, document, budget)
     fields = _fields(table, columns, names, forms, {}, document)
     bounds = _declared_bounds(document, ruled, fields)
@@ -122,16 +122,15 @@ def describe(
 def _forms(
     columns: Sequence[RawColumn],
     names: Sequence[str],
-    wishes: Mapping[int, str],
+    wishes: Mapping[str, str],
     document: Document,
     budget: PrivacyBudget,
 ) -> list[str]:
     """Each column's type: as declared or stored, or else the finest form that many cells have."""
-    forms, labelled = [], labels_in_rules(document)
-    for at, (name, column) in enumerate(zip(names, columns, strict=True)):
-        declared = document.types.get(name)
-        form = declared and (f"decimal({declared.places})" if declared.places else declared.kind)
-        form = form or wishes.get(at) or "category" * (name in labelled) or column.stored_form()
+    forms = []
+    for name, column in zip(names, columns, strict=True):
+        form = document.types[name].keyword if name in document.types else wishes.get(name)
+        form = form or ("category" if name in document.labels_in_rules else column.stored_form())
         forms.append("boolean" if column.array.type == pa.bool_() else form or "")
     readings = first_readings(document, ".", None)
     unknown = [at for at, form in enumerate(forms) if not form]
@@ -157,7 +156,7 @@ def _forms(
                 f"column {names[at]!r} seems to hold dates, whose format a private fit does not "
                 "guess; pass --date-format, or give the column a type with --type"
             )
-    return ["integer" if form in ("decimal", "decimal(0)") else form for form in forms]
+    return ["integer" if form == "decimal(0)" else form for form in forms]
 
 
 def _fields(
@@ -173,19 +172,16 @@ def _fields(
     for at, (column, name, form) in enumerate(zip(columns, names, forms, strict=True)):
         codes = document.missing_codes.get(name, ())
         number = next(n for n in range(len(codes) + 1) if n not in codes)
-        known = [label for label in labels.get(at) or _public_labels(document, name) if label]
+        known = [label for label in labels.get(at) or document.public_labels(name) if label]
         if form == "category" and known:
             examples.append(pa.array(known).cast(column.array.type))
         else:
             examples.append(column.example(form, number))
-        if form != "boolean" and not (name in document.types and name in document.ruled_columns()):
+        if form != "boolean" and not (name in document.types and name in document.ruled_columns):
             types[table.header[at]] = "datetime" if form == "zoned" else form
     rows = np.arange(max(2, *map(len, examples)))
     cells = pa.table([each.take(rows % len(each)) for each in examples], list(table.header))
-    made_up = FrameTable(
-        cells.to_pandas(types_mapper=pd.ArrowDtype), Options(table.decimal, table.date_format)
-    )
-    fields = read_table(made_up, document, types, with_dtypes=False)[0]
+    fields = read_table(ArrowTable(cells, table.decimal, table.date_format), document, types)[0]
     if not isinstance(table, FrameTable):
         return fields
     return [
@@ -208,11 +204,6 @@ def _only_its_dtype(series: "pd.Series[Any]", field: Field) -> "pd.Series[Any]":
     return pd.Series(pd.Categorical(released, released, series.dtype.ordered))
 
 
-def _public_labels(document: Document, name: str) -> list[str]:
-    declared = document.types[name].labels if name in document.types else ()
-    return list(declared or labels_in_rules(document).get(name, ()))
-
-
 def _declared_bounds(
     document: Document, ruled: Mapping[int, str], fields: Sequence[Field]
 ) -> np.ndarray:
@@ -220,7 +211,7 @@ def _declared_bounds(
     bounds = np.array([f.column.type.limits or (-np.inf, np.inf) for f in fields], float)
     positions = {name: at for at, name in ruled.items()}
     types = {name: fields[at].column.type for name, at in positions.items()}
-    for clause in System(document, types, Budget(), []).clauses:
+    for clause in bind(document, types).system.clauses:
         if len(clause.atoms) == 1 and len(clause.atoms[0].terms) == 1:
             for atom in clause.atoms[0].halves():
                 name, weight = atom.terms[0]
@@ -237,7 +228,7 @@ def _count_labels(
     column: RawColumn, name: str, document: Document, counter: Counter, delta: float
 ) -> dict[str, float]:
     """Noisy counts, with "" for missing. A row is counted by just one of the two mechanisms."""
-    cells, public = column.labels(), ["", *_public_labels(document, name)]
+    cells, public = column.labels(), ["", *document.public_labels(name)]
     gaps = pa.array(list(map(spell_number, document.missing_codes.get(name, ()))), pa.string())
     cells = pc.if_else(pc.is_in(cells, gaps), "", cells)
     places = pc.index_in(cells, pa.array([label.strip() for label in public]))

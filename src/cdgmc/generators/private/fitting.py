@@ -9,14 +9,13 @@ from cdgmc.generators.encoding.encoder import Encoder, Rows
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.private import secret
 from cdgmc.generators.private.budget import PrivacyBudget
-from cdgmc.generators.private.cells import refuse_invalid_format
-from cdgmc.generators.private.columns import raw_columns
+from cdgmc.generators.private.cells import raw_column, refuse_invalid_format
 from cdgmc.generators.private.descent import PrivateDescent
 from cdgmc.generators.private.description import describe
 from cdgmc.grammar.document import MINED, Document
-from cdgmc.runtime.repairing import Repairer
 from cdgmc.tables.fields import PRESENT
 from cdgmc.tables.formats.base import Table
+from cdgmc.tables.formats.memory import in_memory
 
 
 class PrivateFit:
@@ -34,7 +33,7 @@ class PrivateFit:
         epsilon: float | None,
         delta: float | None,
     ) -> None:
-        if MINED in document.source.text:
+        if MINED in document.text:
             raise CdgmcError(
                 "these rules were mined from the data, and a private model would publish them with "
                 "their counts; keep those that you knew beforehand, and delete the comments"
@@ -46,10 +45,9 @@ class PrivateFit:
             raise DataError("the table needs at least one column with a name")
         if table.date_format:
             refuse_invalid_format(table.date_format)
-        columns = raw_columns(table)
-        self.budget = PrivacyBudget(
-            epsilon, delta, len(columns[0].array), table.overlong_rows, len(columns)
-        )
+        whole = in_memory(table)
+        columns = [raw_column(whole, position) for position in range(len(table.header))]
+        self.budget = PrivacyBudget(epsilon, delta, whole.rows, table.overlong_rows, len(columns))
         if self.budget.most_rows_are_overlong:
             raise DataError(
                 "most rows have more cells than the first, which a private fit takes for the "
@@ -62,13 +60,11 @@ class PrivateFit:
     @np.errstate(all="ignore")
     def clean(self, rules: Enforcement, choice: str | None) -> None:
         """Row by row and in silence: how many rows break a rule is private too."""
-        repairer = Repairer(rules.document, rules.columns, each_row_alone=True)
-        repairs = repairer.repair(rules.block(self._real), set_aside=True)
+        repairs = rules.repair(self._real, each_row_alone=True)
         is_kept = np.ones(self._real.rows, bool)
         is_kept[repairs.rejected] = False
-        for name, (rows, cells) in repairs.cells.items():
-            self._real.values[rules.positions[name], rows] = cells.to_numpy()
-            is_kept[rows] &= choice != "drop"
+        for rows, _ in repairs.cells.values() if choice == "drop" else ():
+            is_kept[rows] = False
         self._real = self._real.take(is_kept)
 
     @np.errstate(all="ignore")

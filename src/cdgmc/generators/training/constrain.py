@@ -9,7 +9,8 @@ from cdgmc.compiler.types import SECONDS_A_DAY
 from cdgmc.errors import CdgmcError
 from cdgmc.generators.encoding.codes import SPREADS
 from cdgmc.generators.encoding.encoder import Encoder
-from cdgmc.tables.columns.inference import fold
+from cdgmc.plan.steps import Plan
+from cdgmc.tables.header import as_positions, match_header
 
 
 class Constrain(nn.Module):
@@ -39,7 +40,8 @@ class Constrain(nn.Module):
     ) -> None:
         super().__init__()
         self.layer, names = layer, list(layer.plan.order)
-        at = [positions[name] if positions else _position(encoder, layer, name) for name in names]
+        positions = positions or _positions(encoder, layer.plan)
+        at = [positions[name] for name in names]
         codes, places = [encoder.codes[n] for n in at], [encoder.places[n] for n in at]
         most = max((len(code.centres) for code in codes), default=1)
 
@@ -158,22 +160,17 @@ def device_with_float64(wanted: str) -> str:
     return wanted
 
 
-def _position(encoder: Encoder, layer: Any, name: str) -> int:
-    folded = list(map(fold, encoder.columns))
-    if name in encoder.columns:
-        at = encoder.columns.index(name)
-    elif fold(name) in folded:
-        at = folded.index(fold(name))
-    elif layer.plan.positional and int(name[2:]) < len(folded):
-        at = int(name[2:])
-    else:
-        raise CdgmcError(f"the layer's column {name!r} is not in the encoder's table")
-    own = encoder.fields[at].column.type
-    step = next(step for step in layer.plan.steps() if step.column == name)
-    seconds = 1 if name in layer.plan.float64_only else SECONDS_A_DAY
-    if step.category != (own.kind == "category") or (own.kind == "time" and own.step != seconds):
-        raise CdgmcError(
-            f"the layer and the encoder have different types for column {name!r}; declare it in "
-            "the rules, and pass the same rules to the encoder"
-        )
-    return at
+def _positions(encoder: Encoder, plan: Plan) -> dict[str, int]:
+    header = as_positions(encoder.columns, plan.order) if plan.positional else encoder.columns
+    positions = match_header(plan.order, header)
+    for step in plan.steps():
+        found = encoder.fields[positions[step.column]].column.type
+        seconds = 1 if step.column in plan.float64_only else SECONDS_A_DAY
+        if step.category != (found.kind == "category") or (
+            found.kind == "time" and found.step != seconds
+        ):
+            raise CdgmcError(
+                f"the layer and the encoder have different types for column {step.column!r}; "
+                "declare it in the rules, and pass the same rules to the encoder"
+            )
+    return positions

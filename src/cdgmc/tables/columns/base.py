@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
 from fractions import Fraction
@@ -155,3 +155,7 @@ def first_failure(text: pa.Array, kind: pa.DataType) -> int:
         except pa.ArrowInvalid:
             high = middle
     return low
+
+
+def types_of(columns: Iterable[Column]) -> dict[str, ColumnType]:
+    return {column.reading.name: column.type for column in columns}

@@ -1,73 +1,35 @@
 """Settle each ruled column's type from its declaration and from the data."""
 
-import unicodedata
 import warnings
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from functools import lru_cache
 
-from cdgmc.compiler.normalise import relation_of, ungrouped
-from cdgmc.compiler.types import ColumnType, declared_type, labels_in_rules
+from cdgmc.compiler.types import ColumnType, declared_type
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import with_suggestion
+from cdgmc.grammar.tree import Chain, ColumnName
 from cdgmc.plan.numbers import NumberFormat
 from cdgmc.tables.columns.base import MOST_PLACES, Column, Profile, Reading
+from cdgmc.tables.header import fold
 
 
-@lru_cache(maxsize=4096)
-def fold(name: str) -> str:
-    """A header as it is matched: stray spaces and letter case do not count."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def locate(document: Document, header: Sequence[str]) -> dict[str, int]:
-    """Where the ruled columns are."""
-    positions = locate_named(document, header)
-    return {name: positions[name] for name in document.ruled_columns()}
-
-
-def locate_named(document: Document, header: Sequence[str]) -> dict[str, int]:
-    """Where the columns are that a rule or a declaration names. All must exist."""
-    ruled = document.ruled_columns()
-    if document.positional and not set(ruled) <= set(header):
-        header = [f"y_{position}" for position in range(len(header))]
-    declared = [*document.fixed, *document.types, *document.missing_codes]
-    named = dict.fromkeys([*ruled, *declared, *([] if document.positional else document.order)])
-    alike = defaultdict(list)
-    for position, title in enumerate(header):
-        alike[fold(title)].append(position)
-    found: dict[int, str] = {}
-    problems: list[str] = []
-    for name in named:
-        places = [at for at in alike[fold(name)] if header[at] == name] or alike[fold(name)]
-        line = document.source.line_of(document.first_mention[name].span)
-        if not places:
-            absent = f"the table has no column {name!r} (line {line})"
-            problems.append(with_suggestion(absent, name, header if len(problems) < 20 else ()))
-        elif len(places) > 1:
-            problems.append(f"the table has {len(places)} columns called {name!r}; rename them")
-        elif found.setdefault(places[0], name) != name:
-            problems.append(f"the rules call one column both {found[places[0]]!r} and {name!r}")
-    if problems:
-        raise DataError("\n".join(problems[:20]))
-    return {name: position for position, name in found.items()}
-
-
-def first_readings(document: Document, decimal: str, date_format: str | None) -> dict[str, Reading]:
-    """How to read the ruled columns, as far as the rules tell."""
-    labelled = labels_in_rules(document)
+def first_readings(
+    document: Document, decimal: str, date_format: str | None, names: Iterable[str] | None = None
+) -> dict[str, Reading]:
+    """How to read these columns, or the ruled ones, as far as the rules tell."""
     uses = Counter(name for rule in document.rules for name in rule.columns())
-    for node in (node for rule in document.rules for node in rule.walk() if node.kind == "chain"):
-        bare = all(ungrouped(side).kind == "column" for side in node.children[::2])
-        if bare and all(relation_of(each) in ("==", "!=") for each in node.children[1::2]):
-            uses.subtract(node.columns())
-    readings = {}
-    for name in document.ruled_columns():
-        kind = "category" if name in labelled else None
-        if name in document.types:
-            kind = declared_type(document.types[name]).kind
+    for node in (node for rule in document.rules for node in rule.walk()):
+        if isinstance(node, Chain) and set(node.relations) <= {"==", "!="}:
+            is_bare = all(isinstance(side, ColumnName) for side in node.sides)
+            uses.subtract(node.columns() if is_bare else ())
+    readings, ruled = {}, set(document.ruled_columns)
+    for name in document.ruled_columns if names is None else names:
+        declared = declared_type(document, name) if name in ruled else None
+        kind = (
+            declared.kind if declared else "category" if name in document.labels_in_rules else None
+        )
         codes = tuple(document.missing_codes.get(name, ()))
         readings[name] = Reading(name, kind, decimal, date_format, codes, not uses[name])
     return readings
@@ -76,20 +38,19 @@ def first_readings(document: Document, decimal: str, date_format: str | None) ->
 def settle(
     document: Document, readings: Mapping[str, Reading], profiles: Mapping[str, Profile]
 ) -> tuple[Column, ...]:
-    labels = labels_in_rules(document)
+    labels = document.labels_in_rules
     # A column whose dates could be read two ways follows one that can be read only one way.
     formats = [profile.date_formats or frozenset() for profile in profiles.values()]
     certain = {form for each in formats if len(each) == 1 for form in each}
     columns = []
     for name, reading in readings.items():
         profile = profiles[name]
-        declared = declared_type(document.types[name]) if name in document.types else None
-        declared = declared or reading.declared
+        declared = declared_type(document, name) or reading.declared
         reading = reading._replace(kind=profile.kind or reading.kind)
         if reading.kind == "category":
             by_frequency = sorted(profile.labels, key=lambda text: (-profile.labels[text], text))
             known = tuple(dict.fromkeys([*by_frequency, *labels.get(name, ())]))
-            own = declared or ColumnType("category", 1, known)
+            own = declared if declared and declared.labels else ColumnType("category", 1, known)
         elif reading.kind == "time":
             own = _time_type(name, declared, profile)
             reading = reading._replace(date_format=_date_format(name, profile, certain))
@@ -143,7 +104,7 @@ def _date_format(name: str, profile: Profile, certain: set[str]) -> str | None:
 
 
 def warn_of_absent_labels(document: Document, profiles: Mapping[str, Profile]) -> None:
-    for name, labels in labels_in_rules(document).items():
+    for name, labels in document.labels_in_rules.items():
         seen = profiles[name].labels
         named = {fold(label): label for label in labels}
         for text in (text for text in seen if named.get(fold(text), text).strip() != text):

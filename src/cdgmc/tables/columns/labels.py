@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cdgmc.grammar.spelling import spell_number
 from cdgmc.plan.steps import Exact
 from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, mask, stored_as
-from cdgmc.tables.columns.inference import fold
+from cdgmc.tables.header import fold
 
 
 def label_key(label: str) -> str:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.errors import DataError
-from cdgmc.grammar.document import MAX_PLACES
+from cdgmc.grammar.building import MAX_PLACES
 from cdgmc.plan.steps import Exact
 from cdgmc.tables.columns.base import (
     MISSING_TEXT,

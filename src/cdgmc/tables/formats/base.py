@@ -2,33 +2,20 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from cdgmc.errors import CdgmcWarning
-from cdgmc.tables.columns.inference import fold
+from cdgmc.tables.header import fold
 
 Changes = Mapping[int, tuple[np.ndarray, pa.Array]]  # by column: ascending rows and their new cells
 Sink = AbstractContextManager[Callable[[Any], object]]  # takes what `Chunk.rewritten` returns
 OpenSink = Callable[[], Sink]
-
-HEADER_SEARCH_ROWS = 100
-
-
-class Options(NamedTuple):
-    """What a table may leave ambiguous."""
-
-    decimal: str | None = None
-    date_format: str | None = None
-    sheet: str | None = None
-    encoding: str | None = None  # of a CSV file
-    # For a private fit: no data row may decide the header, raise an error, or cause a warning.
-    each_row_alone: bool = False
 
 
 class Chunk(ABC):
@@ -48,6 +35,7 @@ class Chunk(ABC):
 class Table(ABC):
     header: Sequence[str]
     decimal: str = "."
+    separator: int = ord(",")
     codec: str = "utf-8"
     date_format: str | None = None
     # With `each_row_alone`: how many of the chunks' rows have a cell past the last named column.
@@ -67,20 +55,6 @@ class TableFile(Table):
     def rejects_sink(self, path: Path) -> Sink:
         """Writes a file that holds nothing of the rows that it is not given."""
         return self.sink(path)
-
-
-def names_in(row: Iterable[str], wanted: Collection[str]) -> int:
-    return len(set(map(fold, row)).intersection(map(fold, wanted)))
-
-
-def header_among(rows: Sequence[Sequence[str]], wanted: Collection[str]) -> int:
-    """The first row with the most wanted names. Titles above it fill only a few cells."""
-    filled = [sum(map(bool, row)) for row in rows]
-    most = max(filled, default=0)
-    scores = [
-        (names_in(row, wanted), 2 * count > most) for row, count in zip(rows, filled, strict=True)
-    ]
-    return scores.index(max(scores)) if scores else 0
 
 
 def warn_of_total_row(first_cell: str, row: int) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -11,19 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from cdgmc.errors import DataError
-from cdgmc.tables.columns.inference import fold
-from cdgmc.tables.formats.base import (
-    Changes,
-    Chunk,
-    Options,
-    TableFile,
-    header_among,
-    names_in,
-    warn_of_total_row,
-)
+from cdgmc.tables.formats.base import Changes, Chunk, TableFile, warn_of_total_row
 from cdgmc.tables.formats.csv import scanning
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE, as_utf8, codec_of, from_utf8
 from cdgmc.tables.formats.csv.lines import Lines
+from cdgmc.tables.header import fold, header_among, names_in
+from cdgmc.tables.options import Options
 
 MAX_ROW_BYTES = 2**26
 _CHUNK_BYTES = 2**22
@@ -43,6 +37,7 @@ class DelimitedFile(TableFile):
             return
         with self._open() as stream:
             head = stream.read(_CHUNK_BYTES)
+        self._whole = head if len(head) < _CHUNK_BYTES else None  # then the file is not read again
         mark = _BYTE_ORDER_MARK if head.startswith(_BYTE_ORDER_MARK) else b""
         self._refuse_binary(head[:1000])
         lines, at = _split_head(head[len(mark) :], wanted, len(head) < _CHUNK_BYTES, _SEPARATORS)
@@ -98,7 +93,7 @@ class DelimitedFile(TableFile):
 
     def _stream(self) -> Iterator[Chunk]:
         first_row, rest = 0, b""
-        with self._open() as stream:
+        with self._open() if self._whole is None else BytesIO(self._whole) as stream:
             stream.read(len(self._preamble))
             while True:
                 data = rest + (more := stream.read(_CHUNK_BYTES))

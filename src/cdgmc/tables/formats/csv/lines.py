@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from cdgmc.tables.formats.base import HEADER_SEARCH_ROWS
 from cdgmc.tables.formats.csv import scanning
+from cdgmc.tables.header import HEADER_SEARCH_ROWS
 
 _NUMBER_OR_DATE = re.compile(rb" *[-+]?\.?\d[-\d.,:/]* *")
 

@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cdgmc.errors import DataError
-from cdgmc.tables.formats.base import Changes, Chunk, Options, TableFile
+from cdgmc.tables.formats.base import Changes, Chunk, TableFile
 from cdgmc.tables.formats.parquet.folders import partition_columns, parts_in
 from cdgmc.tables.formats.parquet.int96 import columns_to_read_in_nanoseconds, in_microseconds
 from cdgmc.tables.formats.patching import patched
+from cdgmc.tables.options import Options
 
 _CELLS_A_CHUNK = 2**21
 _DASK_INDEX = "__null_dask_index__"  # Dask stores an index without a name as this column
@@ -105,6 +106,8 @@ class ParquetFile(TableFile):
                     batch = batch.select(self.schema.names).cast(self.schema)
                 yield BatchChunk(batch, first_row, self._unreadable)
                 first_row += len(batch)
+        if not first_row:  # it still shows the columns' types
+            yield BatchChunk(pa.RecordBatch.from_pylist([], self.schema), 0, self._unreadable)
 
     def _add_partition_fields(self) -> None:
         """Spark sees only the columns that its own description of the file lists."""

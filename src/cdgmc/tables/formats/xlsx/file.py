@@ -12,20 +12,13 @@ from openpyxl.utils import get_column_letter
 
 from cdgmc.errors import DataError
 from cdgmc.grammar.source import with_suggestion
-from cdgmc.tables.formats.base import (
-    HEADER_SEARCH_ROWS,
-    Changes,
-    Chunk,
-    Options,
-    TableFile,
-    header_among,
-    names_in,
-    warn_of_total_row,
-)
+from cdgmc.tables.formats.base import Changes, Chunk, TableFile, warn_of_total_row
 from cdgmc.tables.formats.objects import as_text, like
 from cdgmc.tables.formats.xlsx.cells import Flaw, Row, Spreadsheet, open_spreadsheet
 from cdgmc.tables.formats.xlsx.editing import Edits, write_edited
 from cdgmc.tables.formats.xlsx.excerpt import write_excerpt
+from cdgmc.tables.header import HEADER_SEARCH_ROWS, header_among, names_in
+from cdgmc.tables.options import Options
 
 _UNCALCULATED = (
     "is a formula that was never calculated; open the workbook in a spreadsheet program, "
