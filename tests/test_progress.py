@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cdgmc.generators import TVAE
-from cdgmc.studies.runner import Job, run_tasks
+from cdgmc.studies.runner import Task, run_tasks
 from tests.generators.tables import accounts
 
 
@@ -44,7 +44,7 @@ def test_silence(monkeypatch, stream, progress):
 
 
 def test_jobs_report_in_the_same_way(tmp_path, capsys):
-    jobs = [Job({"number": number}, dict) for number in range(50)]
+    jobs = [Task({"number": number}, dict) for number in range(50)]
     run_tasks(jobs, tmp_path, 1, None)
     lines = capsys.readouterr().err.split("\n")
     assert all(line.isprintable() for line in lines)
