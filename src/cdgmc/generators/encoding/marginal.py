@@ -22,6 +22,7 @@ class Marginal:
         self.starts, self.ends, self.masses, self.cuts = map(np.array, (starts, ends, masses, cuts))
         self._before = np.cumsum(self.masses) - self.masses
         self._widths = self.ends - self.starts
+        self.extent = float(self.ends[-1] - self.starts[0])
 
     @classmethod
     def of_labels(cls, codes: np.ndarray) -> "Marginal":

@@ -9,14 +9,7 @@ from torch import Tensor, nn
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoding.encoder import Encoder, Rows
 from cdgmc.generators.models.critic import Critic
-from cdgmc.generators.training.network import (
-    Network,
-    Session,
-    WholeRowNetwork,
-    adam,
-    descend,
-    noise,
-)
+from cdgmc.generators.training.network import Network, Session, WholeRowNetwork, descend
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -60,8 +53,7 @@ class ConditionalNetwork(WholeRowNetwork):
     critic: nn.Module
 
     def __init__(self, encoder: Encoder, latent: int, hidden: tuple[int, ...], rate: float) -> None:
-        super().__init__()
-        self._latent, self._rate, self._scalars = latent, rate, encoder.scalars
+        super().__init__(encoder, latent, rate)
         # A condition is one value of a discrete column, or whether a column is missing.
         discrete = [p.group for p in encoder.places if p.scalar is None]
         groups = [*discrete, *(place.states for place in encoder.places)]
@@ -88,11 +80,10 @@ class ConditionalNetwork(WholeRowNetwork):
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         parts = self.generator, self.critic
-        return [adam(part.parameters(), self._rate, (0.5, 0.9), 1e-6) for part in parts]
+        return [self._adam(part.parameters(), (0.5, 0.9), decay=1e-6) for part in parts]
 
-    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        outputs = self._forward(count, self.generator.shares, random)[0]
-        return outputs[:, : self._scalars].tanh(), outputs[:, self._scalars :]
+    def _outputs(self, count: int, random: torch.Generator) -> Tensor:
+        return self._forward(count, self.generator.shares, random)[0]
 
     def _forward(
         self, count: int, shares: Tensor, random: torch.Generator
@@ -103,7 +94,7 @@ class ConditionalNetwork(WholeRowNetwork):
         if self._groups:
             asked = torch.multinomial(shares, count, True, generator=random)
             vector.scatter_(1, asked[:, None], 1.0)
-        outputs = self.generator(torch.cat([noise(count, self._latent, random), vector], 1))
+        outputs = self.generator(torch.cat([self._noise(count, random), vector], 1))
         return outputs, asked, vector
 
     def _disobedience(self, encoder: Encoder, outputs: Tensor, asked: Tensor) -> Tensor | float:

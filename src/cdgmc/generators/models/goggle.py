@@ -57,9 +57,7 @@ class _GraphDecoder(nn.Module):
 class _Network(Variational):
     def __init__(self, settings: GOGGLE, encoder: Encoder) -> None:
         graph = _GraphDecoder(encoder, settings.node_width)
-        super().__init__(
-            encoder, graph, settings.hidden, graph.nodes, settings.learning_rate, 1.0, 1.0
-        )
+        super().__init__(encoder, graph, settings.hidden, graph.nodes, settings.learning_rate)
         self._sparsity = settings.sparsity
 
     @property

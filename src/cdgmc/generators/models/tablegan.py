@@ -10,14 +10,7 @@ from torch.nn.functional import l1_loss, pad, softplus
 from cdgmc.errors import DataError
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoding.encoder import Encoder
-from cdgmc.generators.training.network import (
-    Network,
-    Session,
-    WholeRowNetwork,
-    adam,
-    descend,
-    noise,
-)
+from cdgmc.generators.training.network import Network, Session, WholeRowNetwork, descend
 from cdgmc.grammar.source import with_suggestion
 
 _MEMORY = 0.99  # of the running feature statistics
@@ -63,9 +56,8 @@ class _Network(WholeRowNetwork):
     statistics: Tensor
 
     def __init__(self, settings: TableGAN, encoder: Encoder) -> None:
-        super().__init__()
-        self._latent, self._rate = settings.latent, settings.learning_rate
-        self._scalars, self._width = encoder.scalars, encoder.width
+        super().__init__(encoder, settings.latent, settings.learning_rate)
+        self._width = encoder.width
         self._label = _label_positions(encoder, settings.target)
         quarter, channels = max(2, math.ceil(encoder.width**0.5 / 4)), settings.channels
         self.generator = nn.Sequential(
@@ -89,7 +81,7 @@ class _Network(WholeRowNetwork):
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         readers = [*self.discriminator.parameters(), *self.classifier.parameters()]
-        return [adam(p, self._rate, (0.5, 0.999)) for p in (self.generator.parameters(), readers)]
+        return [self._adam(part, (0.5, 0.999)) for part in (self.generator.parameters(), readers)]
 
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
         real = session.real(batch)
@@ -107,12 +99,8 @@ class _Network(WholeRowNetwork):
             "discriminator": telling.detach(),
         }
 
-    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        outputs = self._outputs(count, random)
-        return outputs[:, : self._scalars].tanh(), outputs[:, self._scalars :]
-
     def _outputs(self, count: int, random: torch.Generator) -> Tensor:
-        return self.generator(noise(count, self._latent, random))[:, : self._width]  # type: ignore[no-any-return]
+        return super()._outputs(count, random)[:, : self._width]
 
     def _information(self, real: Tensor, fake: Tensor) -> Tensor:
         """How far the running means and deviations of the features are apart."""
@@ -140,10 +128,8 @@ def _label_positions(encoder: Encoder, target: str | None) -> list[int]:
     candidates = range(len(names)) if target is None else [names.index(target)]
     for column in reversed(candidates):
         scalar, group, states = encoder.places[column]
-        if (
-            positions := [scalar]
-            if scalar is not None
-            else encoder.group_positions(states if group is None else group)
-        ):
+        if scalar is not None:
+            return [scalar]
+        if positions := encoder.group_positions(states if group is None else group):
             return positions
     raise DataError(f"the target column {target!r} does not vary")

@@ -6,14 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cdgmc.generators.encoding.encoder import Encoder, Rows
-from cdgmc.generators.training.network import (
-    Session,
-    WholeRowNetwork,
-    adam,
-    descend,
-    noise,
-    perceptron,
-)
+from cdgmc.generators.training.network import Session, WholeRowNetwork, descend, perceptron
 
 _DEVIATIONS = 0.01, 1.0  # the range of a scalar's learned standard deviation
 
@@ -37,26 +30,24 @@ class Variational(WholeRowNetwork):
         hidden: Sequence[int],
         latent: int,
         rate: float,
-        loss_factor: float,
-        sharpness: float,
+        loss_factor: float = 1.0,
+        sharpness: float = 1.0,
     ) -> None:
-        super().__init__()
-        self._latent, self._rate, self._loss_factor = latent, rate, loss_factor
-        self._sharpness = sharpness
-        self._widths = [encoder.scalars, encoder.groups.width]
+        super().__init__(encoder, latent, rate)
+        self._loss_factor, self._sharpness = loss_factor, sharpness
         self.posterior = perceptron([encoder.width, *hidden, 2 * latent], nn.ReLU)
-        self.generator = _Likelihood(decoder, *self._widths)
+        self.generator = _Likelihood(decoder, encoder.scalars, encoder.groups.width)
 
     def initialise(self, random: torch.Generator) -> None:
         super().initialise(random)
         nn.init.constant_(self.generator.deviations, 0.1)
 
     def prepare(self, encoder: Encoder, data: Rows) -> None:
-        counts = data.hot.flatten().bincount(minlength=self._widths[1] + 1)[:-1]
+        counts = data.hot.flatten().bincount(minlength=encoder.groups.width + 1)[:-1]
         self.generator.log_shares.copy_((counts + 1.0).log())
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [adam(self.parameters(), self._rate, (0.9, 0.999), 1e-5)]
+        return [self._adam(self.parameters(), (0.9, 0.999), decay=1e-5)]
 
     def penalty(self) -> Tensor | float:
         return 0.0
@@ -65,7 +56,7 @@ class Variational(WholeRowNetwork):
         real, count = session.real(batch), len(batch)
         mean, log_variance = self.posterior(real).chunk(2, 1)
         deviation = (log_variance / 2).exp()
-        latent = torch.addcmul(mean, deviation, noise(count, self._latent, session.random))
+        latent = torch.addcmul(mean, deviation, self._noise(count, session.random))
         divergence = (mean.square() + deviation.square() - log_variance - 1).sum() / (2 * count)
         error = self._surprise(session, real, self.generator.decoder(latent)) / count
         descend(session.optimizers[0], self._loss_factor * error + divergence + self.penalty())
@@ -75,9 +66,8 @@ class Variational(WholeRowNetwork):
 
     def _surprise(self, session: Session, real: Tensor, outputs: Tensor) -> Tensor:
         """The negative log-likelihood of the real rows."""
-        (wanted, hot), (scalars, logits) = (
-            each.tensor_split(self._widths[:1], 1) for each in (real, outputs)
-        )
+        wanted, hot = real.tensor_split([self._scalars], 1)
+        scalars, logits = outputs.tensor_split([self._scalars], 1)
         scalars = scalars.tanh()
         if session.constrain:
             # A scalar means something only with its mode, so the real row's modes are used.
@@ -87,16 +77,15 @@ class Variational(WholeRowNetwork):
         deviations = self.generator.deviations
         errors = errors / deviations.square() + deviations.log()
         if isinstance(present := session.encoder.present(real), Tensor):
-            errors = errors * present[:, : self._widths[0]]
-        return (
-            errors.sum()
-            - (session.encoder.groups.log_softmax(logits + self.generator.log_shares) * hot).sum()
-        )
+            errors = errors * present[:, : self._scalars]
+        chances = session.encoder.groups.log_softmax(logits + self.generator.log_shares)
+        return errors.sum() - (chances * hot).sum()
 
     def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        outputs = self.generator.decoder(noise(count, self._latent, random))
-        scalars, logits = outputs.tensor_split(self._widths[:1], 1)
-        spread = noise(count, self._widths[0], random) * self.generator.deviations
+        outputs = self.generator.decoder(self._noise(count, random))
+        scalars, logits = outputs.tensor_split([self._scalars], 1)
+        spread = torch.randn(scalars.shape, generator=random, device=random.device)
+        spread = spread * self.generator.deviations
         # Drawing each group on its own weakens the links between columns. Sharpening restores
         # them, and since it is relative to the real shares, a rare label is not lost by it.
         return spread.add_(scalars.tanh()), self.generator.log_shares + self._sharpness * logits

@@ -8,15 +8,7 @@ from torch import Tensor, nn
 from cdgmc.generators.base import Generator
 from cdgmc.generators.encoding.encoder import Encoder
 from cdgmc.generators.models.critic import Critic
-from cdgmc.generators.training.network import (
-    Network,
-    Session,
-    WholeRowNetwork,
-    adam,
-    descend,
-    noise,
-    perceptron,
-)
+from cdgmc.generators.training.network import Network, Session, WholeRowNetwork, descend, perceptron
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -34,21 +26,18 @@ class WGAN(Generator):
 
 class _Network(WholeRowNetwork):
     def __init__(self, settings: WGAN, encoder: Encoder) -> None:
-        super().__init__()
-        self._latent, self._rate = settings.latent, settings.learning_rate
-        self._critic_steps, self._scalars = settings.critic_steps, encoder.scalars
+        super().__init__(encoder, settings.latent, settings.learning_rate)
+        self._critic_steps = settings.critic_steps
         self.generator = perceptron([settings.latent, *settings.hidden, encoder.width], nn.ReLU)
         self.critic = Critic(encoder.width, settings.hidden, pack=1, dropout=0.0)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
-        return [adam(p.parameters(), self._rate, (0.5, 0.9)) for p in (self.generator, self.critic)]
+        return [self._adam(part.parameters(), (0.5, 0.9)) for part in (self.generator, self.critic)]
 
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
         random, count = session.random, len(batch)
         with torch.no_grad():
-            fakes = session.fake(
-                self.generator(noise(count * self._critic_steps, self._latent, random))
-            )
+            fakes = session.fake(self._outputs(count * self._critic_steps, random))
         for fake in fakes.chunk(self._critic_steps):
             critic = descend(
                 session.optimizers[1], self.critic.loss(session.real(batch), fake, random)
@@ -56,10 +45,6 @@ class _Network(WholeRowNetwork):
             batch = torch.randint(
                 len(session.data.hot), (count,), generator=random, device=batch.device
             )
-        fake = session.fake(self.generator(noise(count, self._latent, random)))
+        fake = session.fake(self._outputs(count, random))
         generator = descend(session.optimizers[0], -self.critic.frozen(fake, random).mean())
         return {"generator": generator, "critic": critic}
-
-    def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
-        outputs = self.generator(noise(count, self._latent, random))
-        return outputs[:, : self._scalars].tanh(), outputs[:, self._scalars :]

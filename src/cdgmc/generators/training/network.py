@@ -83,10 +83,9 @@ class Network(nn.Module, ABC):
 
     def without_training_parts(self) -> "Network":
         """Drop what only training needs, which includes any index of the real rows."""
-        for name, _ in list(self.named_children()) + list(self.named_buffers(recurse=False)):
-            if name != "generator":
-                delattr(self, name)
-        for name in [name for name, value in vars(self).items() if isinstance(value, Tensor)]:
+        parts = [name for name, _ in (*self.named_children(), *self.named_buffers(recurse=False))]
+        tensors = [name for name, value in vars(self).items() if isinstance(value, Tensor)]
+        for name in {*parts, *tensors} - {"generator"}:
             delattr(self, name)
         return self
 
@@ -102,11 +101,27 @@ class Network(nn.Module, ABC):
 
 
 class WholeRowNetwork(Network):
-    """Gives all columns at once."""
+    """Gives all columns at once, from `latent` normal numbers a row."""
 
-    @abstractmethod
+    def __init__(self, encoder: Encoder, latent: int, rate: float) -> None:
+        super().__init__()
+        self._latent, self._rate, self._scalars = latent, rate, encoder.scalars
+
+    def _adam(
+        self, parameters: Iterable[Tensor], betas: tuple[float, float], decay: float = 0.0
+    ) -> torch.optim.Optimizer:
+        return torch.optim.Adam(parameters, self._rate, betas, weight_decay=decay, fused=True)
+
+    def _noise(self, count: int, random: torch.Generator) -> Tensor:
+        return torch.randn(count, self._latent, generator=random, device=random.device)
+
+    def _outputs(self, count: int, random: torch.Generator) -> Tensor:
+        return self.generator(self._noise(count, random))  # type: ignore[no-any-return]
+
     def generate(self, count: int, random: torch.Generator) -> tuple[Tensor, Tensor]:
         """Scalars, and the logits of the one-hot groups."""
+        outputs = self._outputs(count, random)
+        return outputs[:, : self._scalars].tanh(), outputs[:, self._scalars :]
 
     def draw(self, encoder: Encoder, count: int, random: torch.Generator) -> Values:
         drawn = []
@@ -131,20 +146,10 @@ class ColumnwiseNetwork(Network):
         """Rows drawn inside the guide's clauses, and the log of each row's importance weight."""
 
 
-def noise(count: int, width: int, random: torch.Generator) -> Tensor:
-    return torch.randn(count, width, generator=random, device=random.device)
-
-
 def perceptron(widths: Sequence[int], activation: Callable[[], nn.Module]) -> nn.Sequential:
     """Linear layers with the activation between them."""
     layers = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
-
-
-def adam(
-    parameters: Iterable[Tensor], rate: float, betas: tuple[float, float], decay: float = 0.0
-) -> torch.optim.Optimizer:
-    return torch.optim.Adam(parameters, rate, betas, weight_decay=decay, fused=True)
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:

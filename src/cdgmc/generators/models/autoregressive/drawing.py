@@ -58,7 +58,7 @@ def draw(
             head.shift(row, factors.log())
             chances = chances * factors[:, None]
         if guide.clauses.get(tokens.column) or tokens.column in guide.present:
-            allowed = tokens.feasible(steps, tokens.clauses + guide.clauses.get(tokens.column, []))
+            allowed = tokens.feasible(steps, guide.clauses.get(tokens.column))
             spans = tokens.spans(allowed, base, states, widen=True)
             guided = _restricted(free, tokens, spans)
             if tokens.column in guide.present:

@@ -93,7 +93,7 @@ class Tokens:
             coded = self._coded(values, free)
             marginal = Marginal.learn(coded, self.on_grid, bins, min_count)
             start, end = self._span(marginal, free.low, free.high, free)
-            finest = self.on_grid or 1e-6 * float(self.plain.ends[-1] - self.plain.starts[0]) or 1.0
+            finest = self.on_grid or 1e-6 * self.plain.extent or 1.0
             surprise = marginal.surprise(coded, finest) + np.log((end - start).clip(min=1e-4))
             return float(surprise.mean()) + _WORTH_AN_ANCHOR * bool(anchor)
 
@@ -129,15 +129,13 @@ class Tokens:
         is_limited = self.clauses or self.presence is not None
         return 2 + 2 * holes + len(self.sides) + len(self.gaps) if is_limited else 0
 
-    def feasible(self, steps: np.ndarray, clauses: Clauses | None = None) -> Feasible:
-        return feasible(
-            self.clauses if clauses is None else clauses, self.column, steps, self.on_grid
-        )
+    def feasible(self, steps: np.ndarray, further: Clauses | None = None) -> Feasible:
+        return feasible(self.clauses + (further or []), self.column, steps, self.on_grid)
 
     def has_no_value(self, allowed: Feasible) -> np.ndarray:
         """The rows whose bounds cross by more than a rounding."""
-        width = float(self.plain.ends[-1] - self.plain.starts[0])
-        return np.asarray(allowed.low > allowed.high + (0 if self.on_grid else _POINT * width))
+        rounding = 0.0 if self.on_grid else _POINT * self.plain.extent
+        return np.asarray(allowed.low > allowed.high + rounding)
 
     def encode(
         self, steps: np.ndarray, states: np.ndarray, allowed: Feasible
@@ -165,11 +163,7 @@ class Tokens:
         `base` is what the model's own rules allow. `allowed` may be less, under a condition.
         `states` is (columns, rows), and known for the earlier columns.
         """
-        reach = (
-            0.0
-            if self.on_grid or not widen
-            else _POINT * (self.plain.ends[-1] - self.plain.starts[0])
-        )
+        reach = _POINT * self.plain.extent if widen and not self.on_grid else 0.0
         low, high = allowed.low - reach, allowed.high + reach
         inner = {1: low, -1: high}
         for side in filter(None, self.sides) if self.on_grid else ():  # it has its own token
