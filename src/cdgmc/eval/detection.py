@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from cdgmc.eval.learners import FAMILIES, Examples, Task, mean_scores
+from cdgmc.eval.learners import FAMILIES, Examples, Task
 from cdgmc.eval.tables import Tables, at_most
 
 FEWEST_ROWS = 10
@@ -26,16 +26,12 @@ def detection(tables: Tables, full: bool, seed: int) -> dict[str, Any] | None:
     if (mixed := _mixed(real, tables.synthetic, seed)) is None:
         return None
     task, count = Task("binary", tables.sizes, seed), len(mixed.rows)
-    train, validation, test = map(
-        Examples, *(np.split(each, [count * 6 // 10, count * 7 // 10]) for each in mixed)
-    )
-    by_family = task.scores(FAMILIES["binary"], train, test, validation if full else None)
+    train, validation, test = mixed.split(count * 6 // 10, count * 7 // 10)
     return {
         "xgboost_auc": float(roc_auc_score(mixed.targets, _propensities(task, mixed))),
         "against": "real" if tables.holdout is None else "holdout",
         "rows": count // 2,
-        "mean": mean_scores(by_family),
-        "families": by_family,
+        **task.scores(FAMILIES["binary"], train, test, validation if full else None),
     }
 
 

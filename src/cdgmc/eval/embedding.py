@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Self
 
@@ -13,40 +14,35 @@ _HIDDEN = (200, 100)
 _BATCH = 256
 
 
+@dataclass
 class EmbeddingMLP:
     """`sizes` are the columns' numbers of label codes, with 0 for a number."""
 
-    def __init__(
-        self,
-        sizes: Sequence[int],
-        classifies: bool,
-        scaler: Any,
-        seed: int,
-        epochs: int = 20,
-        most_steps: int = 400,
-    ) -> None:
-        self._labels = np.flatnonzero(sizes)
-        self._sizes, self._numbers = np.take(sizes, self._labels), np.equal(sizes, 0)
-        self._classifies, self._scaler, self._seed = classifies, scaler, seed
-        self._epochs, self._most_steps = epochs, most_steps
+    sizes: Sequence[int]
+    classifies: bool
+    scaler: Any
+    seed: int
+    epochs: int = 20
+    most_steps: int = 400
 
     def fit(self, rows: np.ndarray, targets: np.ndarray) -> Self:
-        random = torch.Generator().manual_seed(self._seed)
+        random = torch.Generator().manual_seed(self.seed)
+        self._labels, self._numbers = np.flatnonzero(self.sizes), np.equal(self.sizes, 0)
         if self._numbers.any():
-            self._scaler.fit(rows[:, self._numbers])
+            self.scaler.fit(rows[:, self._numbers])
         codes, numbers = self._inputs(rows)
         self._tables = [
             torch.normal(0, 0.01, (size + 1, round(1.6 * size**0.56)), generator=random)
-            for size in self._sizes
+            for size in np.take(self.sizes, self._labels)
         ]
-        outputs = int(targets.max()) + 1 if self._classifies else 1
+        outputs = int(targets.max()) + 1 if self.classifies else 1
         self._network = _network(self._joined(codes[:1], numbers[:1]).shape[1], outputs, random)
         parameters = [*(t.requires_grad_() for t in self._tables), *self._network.parameters()]
-        steps = min(self._most_steps, self._epochs * math.ceil(len(rows) / _BATCH))
+        steps = min(self.most_steps, self.epochs * math.ceil(len(rows) / _BATCH))
         optimizer = torch.optim.AdamW(parameters, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, steps)
-        wanted = torch.tensor(targets).long() if self._classifies else torch.tensor(targets).float()
-        loss = nn.CrossEntropyLoss() if self._classifies else nn.MSELoss()
+        wanted = torch.tensor(targets).long() if self.classifies else torch.tensor(targets).float()
+        loss = nn.CrossEntropyLoss() if self.classifies else nn.MSELoss()
         for batch in torch.randint(len(rows), (steps, _BATCH), generator=random):
             optimizer.zero_grad()
             guess = self._network(self._joined(codes[batch], numbers[batch])).squeeze(1)
@@ -70,7 +66,7 @@ class EmbeddingMLP:
 
     def _inputs(self, rows: np.ndarray) -> tuple[Tensor, Tensor]:
         numbers = rows[:, self._numbers]
-        numbers = self._scaler.transform(numbers) if self._numbers.any() else numbers
+        numbers = self.scaler.transform(numbers) if self._numbers.any() else numbers
         codes = np.nan_to_num(rows[:, self._labels] + 1)
         return torch.tensor(codes).long(), torch.tensor(numbers).float()
 

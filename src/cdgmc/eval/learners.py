@@ -43,6 +43,9 @@ class Examples(NamedTuple):
     rows: np.ndarray
     targets: np.ndarray
 
+    def split(self, *cuts: int) -> list["Examples"]:
+        return list(map(Examples, np.split(self.rows, cuts), np.split(self.targets, cuts)))
+
 
 class Task(NamedTuple):
     """In a binary task class 1 is the positive one."""
@@ -57,12 +60,15 @@ class Task(NamedTuple):
         train: Examples,
         test: Examples,
         validation: Examples | None = None,
-    ) -> dict[str, dict[str, float | None]]:
-        """By family. With `validation` rows each is tuned on them. `train` is in random order."""
+    ) -> dict[str, Any]:
+        """By family, and the mean over the paper's families.
+
+        With `validation` rows each is tuned on them. `train` is in random order.
+        """
         found = {}
         for family in families:
             is_cut = validation is None and family not in ("xgboost", "embedding_mlp")
-            own = Examples(*(each[:_QUICK_ROWS] for each in train)) if is_cut else train
+            own = train.split(_QUICK_ROWS)[0] if is_cut else train
             grid = _GRIDS[family]
             settings = {name: values[0] for name, values in grid.items()}
             if validation is not None:
@@ -71,7 +77,12 @@ class Task(NamedTuple):
                     key=lambda each: self._merit(self._score(family, each, own, validation)),
                 )
             found[family] = self._score(family, settings, own, test)
-        return found
+        papers = [scores for family, scores in found.items() if family != "embedding_mlp"]
+        mean = {
+            name: None if value is None else float(np.mean([row[name] or 0 for row in papers]))
+            for name, value in papers[0].items()
+        }
+        return {"mean": mean, "families": found}
 
     def model(self, family: str, **settings: Any) -> Any:
         classifies, seed = self.kind != "regression", self.seed
@@ -96,7 +107,11 @@ class Task(NamedTuple):
         else:
             kind = AdaBoostClassifier if family == "adaboost" else DecisionTreeClassifier
             last = kind(random_state=seed, **settings)
-        return make_pipeline(features(self.sizes), last)
+        labels = OneHotEncoder(
+            handle_unknown="infrequent_if_exist", max_categories=_MOST_LABELS, sparse_output=False
+        )
+        inputs = make_column_transformer((labels, np.flatnonzero(self.sizes)), remainder=_scaler())
+        return make_pipeline(inputs, last)
 
     def _merit(self, scores: Mapping[str, float | None]) -> float:
         return -(scores["mae"] or 0) if self.kind == "regression" else scores["f1"] or 0
@@ -135,31 +150,12 @@ def class_scores(truth: np.ndarray, chances: np.ndarray, binary: bool) -> dict[s
     }
 
 
-def mean_scores(by_family: Mapping[str, Mapping[str, float | None]]) -> dict[str, float | None]:
-    """Over the paper's families."""
-    rows = [scores for family, scores in by_family.items() if family != "embedding_mlp"]
-    return {
-        name: None if value is None else float(np.mean([row[name] or 0 for row in rows]))
-        for name, value in rows[0].items()
-    }
-
-
-def features(sizes: Sequence[int]) -> Any:
-    """One-hot labels and standardised numbers, with a flag for each missing number."""
-    labels = OneHotEncoder(
-        handle_unknown="infrequent_if_exist", max_categories=_MOST_LABELS, sparse_output=False
-    )
-    return make_column_transformer((labels, np.flatnonzero(sizes)), remainder=_scaler())
-
-
 def _scaler() -> Any:
+    """Standardised numbers, with a flag for each missing one."""
     fill = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-    return make_pipeline(fill, StandardScaler(), FunctionTransformer(_within_reach))
-
-
-def _within_reach(scores: np.ndarray) -> np.ndarray:
-    """A wild synthetic value must not overflow a float32."""
-    return scores.clip(-1e4, 1e4)
+    # A wild synthetic value must not overflow a float32.
+    within_reach = FunctionTransformer(np.clip, kw_args={"a_min": -1e4, "a_max": 1e4})
+    return make_pipeline(fill, StandardScaler(), within_reach)
 
 
 def _fit(model: Any, rows: np.ndarray, targets: np.ndarray) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cdgmc.errors import CdgmcError
 from cdgmc.eval.detection import FEWEST_ROWS
-from cdgmc.eval.learners import FAMILIES, Examples, Task, mean_scores
+from cdgmc.eval.learners import FAMILIES, Examples, Task
 from cdgmc.eval.tables import Tables, at_most
 
 _MOST_ROWS = 100_000
@@ -61,10 +61,10 @@ def utility(
     if not task.sizes:
         return "the table has no other column to predict the target from"
     if tables.holdout is None:
-        real, test = _last_fifth(real)
+        real, test = real.split(len(real.rows) * 4 // 5)
     else:
         test = prediction.examples(tables.holdout, _MOST_TEST_ROWS)
-    real, validation = _last_fifth(real) if full else (real, None)
+    real, validation = real.split(len(real.rows) * 4 // 5) if full else (real, None)
     fake = prediction.examples(tables.synthetic)
     for role, each in (("real", real), ("test", test), ("synthetic", fake)):
         if len(each.rows) < FEWEST_ROWS:
@@ -72,26 +72,16 @@ def utility(
     if len(np.unique(test.targets)) < 2:
         return "the target has only one value in the real test rows"
     families = families or (*FAMILIES[task.kind], "embedding_mlp")
-
-    def summary(train: Examples) -> dict[str, Any]:
-        by_family = task.scores(families, train, test, validation)
-        return {"mean": mean_scores(by_family), "families": by_family}
-
     return {
         "task": task.kind,
         "tested_on": "real" if tables.holdout is None else "holdout",
         "test_rows": len(test.rows),
         "one_class": len(np.unique(fake.targets)) < 2,
-        "synthetic": summary(fake),
-        "real": summary(real) if baseline else None,
+        "synthetic": task.scores(families, fake, test, validation),
+        "real": task.scores(families, real, test, validation) if baseline else None,
     }
 
 
 def headline(task: str) -> str:
     """The one score of XGBoost that stands for the rest."""
     return "explained_variance" if task == "regression" else "auc"
-
-
-def _last_fifth(examples: Examples) -> tuple[Examples, Examples]:
-    rest, last = map(Examples, *(np.split(each, [len(each) * 4 // 5]) for each in examples))
-    return rest, last

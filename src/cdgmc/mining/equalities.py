@@ -92,16 +92,16 @@ def _coefficients(total: Variable, parts: Sequence[Variable], sample: np.ndarray
     terms = {}
     for part, value, size, column in zip(parts, fit, sizes[1:], columns, strict=False):
         if abs(value) * np.ptp(column) > least:
-            rounded = _rounded(value * sizes[0] / size, 0.01)
+            rounded = _rounded(value * sizes[0] / size)
             is_chance = rounded and rounded % 1 and len(part.levels) < 6  # a line fits any two
             terms[part] = 0.0 if is_chance else rounded or 0.0
     return terms
 
 
-def _rounded(value: float, tolerance: float) -> float | None:
+def _rounded(value: float) -> float | None:
     options = [float(f"{value:.2g}"), *(np.sign(value) * each for each in _ROUND)]
     nearest = min(options, key=lambda each: abs(each - value))
-    return float(nearest) if abs(nearest - value) <= tolerance * abs(value) else None
+    return float(nearest) if abs(nearest - value) <= 0.01 * abs(value) else None
 
 
 def _tried(total: Variable, terms: Terms) -> Candidate | None:
@@ -118,9 +118,7 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
     noise = 1e-13 * sum(abs(c) * np.abs(p.levels).max() for p, c in {**terms, total: 1}.items())
     rounding = sum(abs(c) * p.step for p, c in {**terms, total: 1}.items()) / 2 or 1e-5 * own.std()
     middle = float(np.median(rest))
-    constant = (
-        0.0 if abs(middle) <= noise + rounding * (np.ptp(rest) > noise) else _rounded(middle, 0.01)
-    )
+    constant = 0.0 if abs(middle) <= noise + rounding * (np.ptp(rest) > noise) else _rounded(middle)
     if times:
         constant = middle if middle % 60 == 0 else None
     if constant is None or unusual.sum() < FEWEST_ROWS:

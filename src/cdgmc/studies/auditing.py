@@ -30,13 +30,18 @@ _MOST_HELD_OUT = 10_000
 _FAMILIES = ("xgboost", "embedding_mlp")
 
 
-class _Split(NamedTuple):
+class _Setup(NamedTuple):
     """`pool` is in the order: the outliers, the random set, and the rows of every fit."""
 
+    model: Generator
     pool: pd.DataFrame
     holdout: pd.DataFrame
     options: ReadOptions
     target: str | None
+
+    def tables(self, synthetic: pd.DataFrame) -> Tables:
+        document, types = document_of(self.model.rules), self.model.column_types or {}
+        return read_tables(self.pool, synthetic, self.holdout, document, types, self.options)
 
 
 def audit(
@@ -67,26 +72,26 @@ def audit(
             raise CdgmcError(demand)
     document = document_of(model.rules)
     source = StoredTable.read(data, document, options)
-    split = _split(source, model, target, rows, random_state)
+    setup = _set_up(source, model, target, rows, random_state)
     identity = {
         "data": source.digest,
         "model": [type(model).__name__, model.settings(), document.text],
         "audit": [every, target, rows, random_state],
     }
-    work = [Task(identity | {"baseline": True}, partial(_baseline, split, model, random_state))]
+    work = [Task(identity | {"baseline": True}, partial(_baseline, setup, random_state))]
     membership = [
         {name: bool(n >> bit & 1) for bit, name in enumerate(SETS)} for n in range(shadows)
     ]
     for number, members in enumerate(membership):
         seed, measured = random_state + number, number < repeats
-        run = partial(_shadow, split, model, members, every, measured, seed)
+        run = partial(_shadow, setup, members, every, measured, seed)
         work.append(Task(identity | {"shadow": number, "measured": measured}, run))
     results = run_tasks(work, folder, jobs, scheduler)
     if errors := [result["error"] for result in results if "error" in result]:
         raise CdgmcError(
             f"{len(errors)} fits failed; the same command tries them again. {errors[0]}"
         )
-    about = {"model": type(model).__name__, "rows": len(split.pool), "target": target}
+    about = {"model": type(model).__name__, "rows": len(setup.pool), "target": target}
     found = about | summarise(results[0], results[1:], membership, every)
     with replacing(Path(folder, "audit.json")) as path:
         path.write_text(json.dumps(found, indent=1))
@@ -94,25 +99,20 @@ def audit(
     return found
 
 
-def _split(
+def _set_up(
     source: StoredTable, model: Generator, target: str | None, rows: int | None, seed: int
-) -> _Split:
+) -> _Setup:
     shuffled = source.frame.sample(frac=1, random_state=seed)
     held = min(len(shuffled) // 5, _MOST_HELD_OUT)
-    split = _Split(shuffled[held:][:rows], shuffled[:held], source.options, target)
-    if min(len(split.pool), _FEWEST_ROWS if rows is None else rows) < _FEWEST_ROWS:
+    setup = _Setup(model, shuffled[held:][:rows], shuffled[:held], source.options, target)
+    if min(len(setup.pool), _FEWEST_ROWS if rows is None else rows) < _FEWEST_ROWS:
         raise DataError(f"an audit needs {_FEWEST_ROWS} training rows, after a fifth is held out")
-    tables = _tables(split, model, split.holdout)
+    tables = setup.tables(setup.holdout)
     if target is not None:
         tables.position(target)
     first = outliers(tables.real)
-    order = np.r_[first, np.setdiff1d(np.arange(len(split.pool)), first)]
-    return split._replace(pool=split.pool.take(order))
-
-
-def _tables(split: _Split, model: Generator, synthetic: pd.DataFrame) -> Tables:
-    document, types = document_of(model.rules), model.column_types or {}
-    return read_tables(split.pool, synthetic, split.holdout, document, types, split.options)
+    order = np.r_[first, np.setdiff1d(np.arange(len(setup.pool)), first)]
+    return setup._replace(pool=setup.pool.take(order))
 
 
 def _measurer(tables: Tables, target: str | None, seed: int) -> Callable[[np.ndarray], Result]:
@@ -136,13 +136,13 @@ def _measurer(tables: Tables, target: str | None, seed: int) -> Callable[[np.nda
     return measure
 
 
-def _baseline(split: _Split, model: Generator, seed: int) -> Result:
+def _baseline(setup: _Setup, seed: int) -> Result:
     """The utility of the real training rows, and the other measures of fresh real rows."""
-    tables = _tables(split, model, split.holdout)
-    found = _measurer(tables, split.target, seed)(tables.synthetic)
-    if split.target is None:
+    tables = setup.tables(setup.holdout)
+    found = _measurer(tables, setup.target, seed)(tables.synthetic)
+    if setup.target is None:
         return {"figures": found, "score": None}
-    prediction = Prediction(tables, tables.position(split.target), seed)
+    prediction = Prediction(tables, tables.position(setup.target), seed)
     real = utility(tables._replace(synthetic=tables.real), prediction, False, _FAMILIES, False)
     if isinstance(real, str):
         raise DataError(f"utility cannot be measured: {real}")
@@ -155,22 +155,17 @@ def _headlines(useful: Result) -> Result:
 
 
 def _shadow(
-    split: _Split,
-    model: Generator,
-    members: dict[str, bool],
-    every: int,
-    measured: bool,
-    seed: int,
+    setup: _Setup, members: dict[str, bool], every: int, measured: bool, seed: int
 ) -> Result:
     kept = np.r_[
-        np.repeat(list(members.values()), SET_SIZE), [True] * (len(split.pool) - 2 * SET_SIZE)
+        np.repeat(list(members.values()), SET_SIZE), [True] * (len(setup.pool) - 2 * SET_SIZE)
     ]
-    tables, shots = _tables(split, model, split.holdout), list[Result]()
-    measure = measured and _measurer(tables._replace(real=tables.real[kept]), split.target, seed)
-    own, last = clone(model).set_params(random_state=seed, progress=False), 0
+    tables, shots = setup.tables(setup.holdout), list[Result]()
+    measure = measured and _measurer(tables._replace(real=tables.real[kept]), setup.target, seed)
+    own, last = clone(setup.model).set_params(random_state=seed, progress=False), 0
 
     def take_snapshot() -> None:
-        fake = _tables(split, model, own.sample(len(split.pool), random_state=seed)).synthetic
+        fake = setup.tables(own.sample(len(setup.pool), random_state=seed)).synthetic
         found = traces(tables.real[: 2 * SET_SIZE], fake, tables.real, tables.sizes)
         figures = measure(fake) if measure else {}
         shots.append({"epoch": last, "traces": found.tolist(), "figures": figures})
@@ -182,7 +177,7 @@ def _shadow(
             take_snapshot()
 
     own.fit(
-        split.pool[kept].sample(frac=1, random_state=seed), callback=after_epoch, **split.options
+        setup.pool[kept].sample(frac=1, random_state=seed), callback=after_epoch, **setup.options
     )
     if last % every:
         take_snapshot()
