@@ -37,7 +37,7 @@ class FusedEngine(Engine):
         self._program = assembler.program()
         self._like = np.empty(0, np.float32 if dtype == torch.float32 else np.float64)
         # The compiled function: a look-up by argument types adds a tenth to a small call.
-        example = (self._like, 0, 0, 0, 0, 0, np.empty((1, 1), np.int64), 0, 0, *self._program)
+        example = (0, 0, self._like, 0, 0, 0, 0, 0, np.empty((1, 1), np.int64), self._program)
         self._correct = correct_rows.compile(tuple(map(numba.typeof, example)))
 
     def correct(self, x: Tensor, with_picks: bool) -> tuple[Tensor, Tensor | None]:
@@ -47,8 +47,8 @@ class FusedEngine(Engine):
         picks = x.new_empty((len(self.slots), rows), dtype=torch.int32) if with_picks else None
         failed = np.empty((len(self.plan.groups), masks.blocks_for(rows)), np.int64)
         addresses = x.data_ptr(), y.data_ptr(), 0 if picks is None else picks.data_ptr()
-        before = (self._like, *addresses, rows, width, failed)
-        if _over_blocks(self._correct, rows, width, before, self._program):
+        arguments = (self._like, *addresses, rows, width, failed, self._program)
+        if _over_blocks(self._correct, rows, width, arguments):
             cases = [(row, g) for g, words in enumerate(failed) for row in masks.rows_in(words)]
             self.solve_exactly(y, picks, sorted(cases))
         return y, picks
@@ -61,8 +61,8 @@ class FusedEngine(Engine):
         result = torch.empty_like(gradient)
         rows, width = gradient.shape
         addresses = gradient.data_ptr(), result.data_ptr(), picks.data_ptr()
-        before = (self._like, *addresses, rows, width)
-        _over_blocks(pass_gradient, rows, width, before, (self._program.steps, self._program.terms))
+        arguments = (self._like, *addresses, rows, width, self._program.steps, self._program.terms)
+        _over_blocks(pass_gradient, rows, width, arguments)
         return result
 
 
@@ -78,13 +78,11 @@ def _in_memory(x: Tensor) -> Tensor:
     return x if x.is_contiguous() and not x.is_neg() else x.resolve_neg().contiguous()
 
 
-def _over_blocks(
-    kernel: Callable[..., Any], rows: int, width: int, before: Sequence[Any], after: Sequence[Any]
-) -> bool:
-    """Call kernel(*before, first block, end block, *after), on several threads if that pays."""
+def _over_blocks(kernel: Callable[..., Any], rows: int, width: int, rest: Sequence[Any]) -> bool:
+    """Call kernel(first block, end block, *rest), on several threads if that pays."""
     blocks, threads = masks.blocks_for(rows), rows * width // _CELLS_A_THREAD
     if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
-        return bool(kernel(*before, 0, blocks, *after))
+        return bool(kernel(0, blocks, *rest))
     ends = [blocks * part // threads for part in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:
-        return any(list(pool.map(lambda a, b: kernel(*before, a, b, *after), ends, ends[1:])))
+        return any(list(pool.map(lambda first, end: kernel(first, end, *rest), ends, ends[1:])))

@@ -89,8 +89,14 @@ def _summed_edge(
         undecided &= ~(satisfied | violated)
     if bound.tolerance <= 0:
         return certain, certain, undecided
-    nearest = v.rint(aim) if bound.on_grid else v.to_float32(aim) if bound.narrow else aim
+    nearest = v.rint(aim) if bound.on_grid else to_float(aim, bound.narrow)
     return certain, v.larger(certain, nearest), undecided
+
+
+@inlined
+def to_float(value: Lanes, narrow: bool) -> Lanes:
+    """The nearest float of a column's width."""
+    return v.to_float32(value) if narrow else value
 
 
 @inlined
@@ -118,9 +124,8 @@ def _spelling_error(bound: Table, terms: Table, work: Table, aim: Lanes, error: 
     for index in range(bound.terms, bound.terms_end):
         term = terms[index]
         if term.fuzz:
-            extra = extra + _off_its_decimal(v.load(work, term.register), term.fuzz) * abs(
-                term.weight
-            )
+            value = v.load(work, term.register)
+            extra = extra + _off_its_decimal(value, term.fuzz) * abs(term.weight)
     extra = extra / bound.divisor
     # Unless the edge is an exact whole number, it is rounded and then read as a decimal too.
     exact = (error + extra + _off_its_decimal(aim, bound.fuzz) == 0) & (bound.plain * ALL)

@@ -41,6 +41,8 @@ def _first_lanes(count: int) -> int:
 
 @compiled
 def correct_rows(
+    first_block: int,
+    end_block: int,
     like: Table,
     source: int,
     target: int,
@@ -48,22 +50,16 @@ def correct_rows(
     rows: int,
     width: int,
     failed: Table,
-    first_block: int,
-    end_block: int,
-    groups: Table,
-    steps: Table,
-    tests: Table,
-    bounds: Table,
-    terms: Table,
+    program: Program,
 ) -> bool:
     """Correct a row-major tensor, given by address. `picks` is 0 if they are not wanted.
 
     A group that `failed` in a row keeps its input. Returns whether there is any.
     """
-    program, slots = Program(groups, steps, tests, bounds, terms), len(steps)
+    groups, steps = program.groups, program.steps
     x = carray(v.pointer(source), rows * width, like.dtype)
     y = carray(v.pointer(target), rows * width, like.dtype)
-    chosen = carray(v.pointer(picks), (slots, rows), np.int32)
+    chosen = carray(v.pointer(picks), (len(steps), rows), np.int32)
     registers, any_failed = _walk_registers(steps), False
     for block in range(first_block, end_block):
         first, count = block * WIDTH, min(WIDTH, rows - block * WIDTH)
@@ -84,15 +80,12 @@ def correct_rows(
             for index in range(group.steps, group.steps_end):
                 step = steps[index]
                 if step.moves:
-                    given, value = (
-                        v.load(registers, step.register + GIVEN),
-                        as_stored(step, registers),
-                    )
+                    given = v.load(registers, step.register + GIVEN)
+                    value = as_stored(step, registers)
                     changed = (value != given) & ~bad
                     if changed:
-                        v.scatter(
-                            block_y, step.position, width, count, v.select(changed, value, given)
-                        )
+                        value = v.select(changed, value, given)
+                        v.scatter(block_y, step.position, width, count, value)
                 if picks:
                     own, wanted = registers[step.register + PICK], chosen[step.slot, first:]
                     for lane in range(count):
@@ -102,14 +95,14 @@ def correct_rows(
 
 @compiled
 def pass_gradient(
+    first_block: int,
+    end_block: int,
     like: Table,
     source: int,
     target: int,
     picks: int,
     rows: int,
     width: int,
-    first_block: int,
-    end_block: int,
     steps: Table,
     terms: Table,
 ) -> None:
@@ -138,23 +131,16 @@ def pass_gradient(
 
 
 @compiled
-def correct_columns(
-    columns: Table,
-    rows: int,
-    groups: Table,
-    steps: Table,
-    tests: Table,
-    bounds: Table,
-    terms: Table,
-) -> tuple[Table, Table, Table]:
+def correct_columns(columns: Table, rows: int, *tables: Table) -> tuple[Table, Table, Table]:
     """Correct a table's columns in place; NaN is a missing cell.
 
     `columns` is (columns, blocks * 64). Returns masks: the changed cells by column, and the stuck
     and the undecided rows by group. Those rows keep their input.
     """
-    program, slots = Program(groups, steps, tests, bounds, terms), len(steps)
+    program = Program(*tables)
+    groups, steps = program.groups, program.steps
     blocks = columns.shape[1] // WIDTH
-    changed = np.zeros((slots, blocks), np.int64)
+    changed = np.zeros((len(steps), blocks), np.int64)
     stuck, undecided = np.zeros((2, len(groups), blocks), np.int64)
     registers = _walk_registers(steps)
     for block in range(blocks):

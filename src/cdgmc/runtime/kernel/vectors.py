@@ -6,12 +6,13 @@ mask: an int64 with a bit for each lane.
 
 import operator
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_cast, models, overload, register_model
 
 from cdgmc.runtime.kernel.masks import WIDTH
 
@@ -28,7 +29,7 @@ class _LanesType(types.Type):  # type: ignore[misc]
         super().__init__("Lanes")
 
 
-_LANES = _LanesType()
+_LANES, _ARRAY, _INTEGER = _LanesType(), types.Array, types.intp
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
 
 
@@ -38,36 +39,40 @@ def _spread(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
-def _lanewise(build: Callable[..., Any], arity: int, result: Any = _LANES) -> Any:
-    """An intrinsic on lanes. A plain number counts as the same value in every lane."""
-
-    def typed(*kinds: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            vectors = (
-                value
-                if kind == _LANES
-                else _spread(builder, context.cast(builder, value, kind, types.float64))
-                for value, kind in zip(values, kinds, strict=True)
-            )
-            return build(builder, *vectors)
-
-        return result(*kinds), generate
-
-    signatures: list[Callable[..., Any]] = [
-        lambda _, a: typed(a),
-        lambda _, a, b: typed(a, b),
-        lambda _, a, b, c: typed(a, b, c),
-    ]
-    return intrinsic(signatures[arity - 1])
+@lower_cast(types.Number, _LanesType)
+def _from_number(context: Any, builder: Any, kind: Any, _: Any, number: Any) -> Any:
+    """A plain number counts as the same value in every lane."""
+    return _spread(builder, context.cast(builder, number, kind, types.float64))
 
 
-def _llvm(name: str, arity: int = 1) -> Any:
-    def build(builder: Any, *vectors: Any) -> Any:
-        kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * arity)
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
-        return builder.call(function, vectors)
+def _intrinsic(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a Numba function of these types from one that writes its LLVM code.
 
-    return _lanewise(build, arity)
+    That one takes the builder and then the arguments, an array as the address of its data.
+    """
+
+    def define(write: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = list(values)
+            if parameters[0] is _ARRAY:
+                array = context.make_array(signature.args[0])(context, builder, values[0])
+                arguments[0] = array.data
+            return write(builder, *arguments)
+
+        @wraps(write)  # Numba looks up the names of the parameters
+        def typed(_: Any, first: Any, *others: Any) -> Any:
+            kinds = (first if kind is _ARRAY else kind for kind in parameters)
+            return result(*kinds), generate
+
+        return intrinsic(typed)
+
+    return define
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    kind = ir.FunctionType(_DOUBLES, [_DOUBLES] * len(vectors))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f64")
+    return builder.call(function, vectors)
 
 
 def _next_up(builder: Any, values: Any, bits: int) -> Any:
@@ -79,49 +84,39 @@ def _next_up(builder: Any, values: Any, bits: int) -> Any:
     return builder.select(below_infinity, builder.bitcast(builder.add(pattern, step), kind), values)
 
 
-splat = _lanewise(lambda _, a: a, 1)
-magnitude, floor, ceil, rint = map(_llvm, ("fabs", "floor", "ceil", "rint"))
-fma = _llvm("fma", 3)
-larger = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered(">", y, x), y, x), 2)
-smaller = _lanewise(lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x), 2)
-to_float32 = _lanewise(lambda b, x: b.fpext(b.fptrunc(x, _FLOATS), _DOUBLES), 1)
-next_float64 = _lanewise(lambda b, x: _next_up(b, x, 64), 1)
-next_float32 = _lanewise(lambda b, x: b.fpext(_next_up(b, b.fptrunc(x, _FLOATS), 32), _DOUBLES), 1)
+_unary, _binary = _intrinsic(_LANES, _LANES), _intrinsic(_LANES, _LANES, _LANES)
+
+splat = _unary(lambda _, x: x)
+magnitude = _unary(lambda b, x: _call(b, "fabs", x))
+floor = _unary(lambda b, x: _call(b, "floor", x))
+ceil = _unary(lambda b, x: _call(b, "ceil", x))
+rint = _unary(lambda b, x: _call(b, "rint", x))
+fma = _intrinsic(_LANES, _LANES, _LANES, _LANES)(lambda b, x, y, z: _call(b, "fma", x, y, z))
+larger = _binary(lambda b, x, y: b.select(b.fcmp_ordered(">", y, x), y, x))
+smaller = _binary(lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x))
+to_float32 = _unary(lambda b, x: b.fpext(b.fptrunc(x, _FLOATS), _DOUBLES))
+next_float64 = _unary(lambda b, x: _next_up(b, x, 64))
+next_float32 = _unary(lambda b, x: b.fpext(_next_up(b, b.fptrunc(x, _FLOATS), 32), _DOUBLES))
 
 
-@intrinsic
-def select(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        flags = builder.bitcast(values[0], ir.VectorType(ir.IntType(1), WIDTH))
-        return builder.select(flags, values[1], values[2])
-
-    return _LANES(types.int64, _LANES, _LANES), generate
+@_intrinsic(_LANES, types.int64, _LANES, _LANES)
+def select(builder: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    return builder.select(builder.bitcast(mask, ir.VectorType(ir.IntType(1), WIDTH)), chosen, other)
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.bitcast(
-        builder.gep(data, [builder.mul(index, index.type(WIDTH))]), _DOUBLES.as_pointer()
-    )
+def _block(builder: Any, array: Any, index: Any) -> Any:
+    return builder.gep(builder.bitcast(array, _DOUBLES.as_pointer()), [index])
 
 
-@intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
+@_intrinsic(_LANES, _ARRAY, _INTEGER)
+def load(builder: Any, array: Any, index: Any) -> Any:
     """Block number `index` of a contiguous float64 array."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=8)
-
-    return _LANES(array, types.intp), generate
+    return builder.load(_block(builder, array, index), align=8)
 
 
-@intrinsic
-def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, array, *values[:2]), align=8)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, _LANES), generate
+@_intrinsic(types.none, _ARRAY, _INTEGER, _LANES)
+def store(builder: Any, array: Any, index: Any, lanes: Any) -> None:
+    builder.store(lanes, _block(builder, array, index), align=8)
 
 
 def _copy_column(builder: Any, first: Any, width: Any, count: Any, buffer: Any, read: bool) -> None:
@@ -147,72 +142,48 @@ def _copy_column(builder: Any, first: Any, width: Any, count: Any, buffer: Any, 
                     builder.store(values, piece)
 
 
-@intrinsic
-def gather(_: Any, array: Any, position: Any, width: Any, count: Any) -> Any:
+@_intrinsic(_LANES, _ARRAY, _INTEGER, _INTEGER, _INTEGER)
+def gather(builder: Any, array: Any, position: Any, width: Any, count: Any) -> Any:
     """One column of `count` rows. The other lanes repeat the first row."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        first = builder.gep(
-            context.make_array(array)(context, builder, values[0]).data, values[1:2]
-        )
-        buffer = cgutils.alloca_once_value(builder, _spread(builder, builder.load(first)))
-        _copy_column(builder, first, values[2], values[3], buffer, True)
-        return builder.fpext(builder.load(buffer), _DOUBLES)
-
-    return _LANES(array, types.intp, types.intp, types.intp), generate
+    first = builder.gep(array, [position])
+    buffer = cgutils.alloca_once_value(builder, _spread(builder, builder.load(first)))
+    _copy_column(builder, first, width, count, buffer, read=True)
+    return builder.fpext(builder.load(buffer), _DOUBLES)
 
 
-@intrinsic
-def scatter(_: Any, array: Any, position: Any, width: Any, count: Any, lanes: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        first = builder.gep(
-            context.make_array(array)(context, builder, values[0]).data, values[1:2]
-        )
-        cells = builder.fptrunc(values[4], ir.VectorType(first.type.pointee, WIDTH))
-        buffer = cgutils.alloca_once_value(builder, cells)
-        _copy_column(builder, first, values[2], values[3], buffer, False)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, types.intp, types.intp, _LANES), generate
+@_intrinsic(types.none, _ARRAY, _INTEGER, _INTEGER, _INTEGER, _LANES)
+def scatter(builder: Any, array: Any, position: Any, width: Any, count: Any, lanes: Any) -> None:
+    first = builder.gep(array, [position])
+    cells = builder.fptrunc(lanes, ir.VectorType(first.type.pointee, WIDTH))
+    buffer = cgutils.alloca_once_value(builder, cells)
+    _copy_column(builder, first, width, count, buffer, read=False)
 
 
-@intrinsic
-def pointer(_: Any, address: Any) -> Any:
+@_intrinsic(types.voidptr, _INTEGER)
+def pointer(builder: Any, address: Any) -> Any:
     """An integer address as a pointer, for `numba.carray`."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.inttoptr(values[0], cgutils.voidptr_t)
-
-    return types.voidptr(types.intp), generate
+    return builder.inttoptr(address, cgutils.voidptr_t)
 
 
-def _define(operation: Any, build: Callable[..., Any], result: Any) -> None:
-    apply = _lanewise(build, 2, result)
+def _define(operation: Any, result: Any, write: Callable[[Any, Any, Any], Any]) -> None:
+    apply = _intrinsic(result, _LANES, _LANES)(write)
     overload(operation, jit_options={"forceinline": True})(
-        lambda a, b: (lambda a, b: apply(a, b)) if _LANES in (a, b) else None
+        lambda x, y: (lambda x, y: apply(x, y)) if _LANES in (x, y) else None
     )
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, name)(a, b)
+def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
+    compare = ir.IRBuilder.fcmp_unordered if symbol == "!=" else ir.IRBuilder.fcmp_ordered
+    return lambda b, x, y: b.bitcast(compare(b, symbol, x, y), ir.IntType(WIDTH))
 
 
-def _comparison(symbol: str) -> Callable[..., Any]:
-    def build(builder: Any, a: Any, b: Any) -> Any:
-        compare = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
-        return builder.bitcast(compare(symbol, a, b), ir.IntType(WIDTH))
-
-    return build
-
-
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), _arithmetic(_instruction), _LANES)
-for _name, _symbol in {
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "eq": "==",
-    "ne": "!=",
-}.items():
-    _define(getattr(operator, _name), _comparison(_symbol), types.int64)
+_define(operator.add, _LANES, lambda b, x, y: b.fadd(x, y))
+_define(operator.sub, _LANES, lambda b, x, y: b.fsub(x, y))
+_define(operator.mul, _LANES, lambda b, x, y: b.fmul(x, y))
+_define(operator.truediv, _LANES, lambda b, x, y: b.fdiv(x, y))
+_define(operator.lt, types.int64, _comparison("<"))
+_define(operator.le, types.int64, _comparison("<="))
+_define(operator.gt, types.int64, _comparison(">"))
+_define(operator.ge, types.int64, _comparison(">="))
+_define(operator.eq, types.int64, _comparison("=="))
+_define(operator.ne, types.int64, _comparison("!="))

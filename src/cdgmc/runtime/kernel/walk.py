@@ -1,13 +1,24 @@
 """Correct a block of rows: the steps of placing.py, on 64 rows at once."""
 
 import math
+from typing import NamedTuple
 
 from cdgmc.plan.steps import MARGINS, SHARES
 from cdgmc.runtime.exact.placing import CONSTANT
 from cdgmc.runtime.kernel import vectors as v
-from cdgmc.runtime.kernel.bounds import called, edge_of, inlined, judge
+from cdgmc.runtime.kernel.bounds import called, edge_of, inlined, judge, to_float
 from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE, SIZE
 from cdgmc.runtime.kernel.vectors import ALL, Lanes, Table
+
+
+class Attempt(NamedTuple):
+    """What one try at placing a column works with."""
+
+    program: Table
+    registers: Table
+    with_derived: bool
+    margin: float
+    has_gaps: bool
 
 
 @inlined
@@ -16,18 +27,17 @@ def correct_group(
 ) -> tuple[int, int]:
     """Correct the lanes in `rows`. Returns those that are stuck, and those that are undecided."""
     stuck, undecided = rows, 0
-    for attempt in range(-1 if group.written_first else 0, 1 + group.has_margins * len(MARGINS)):
-        margin = MARGINS[attempt - 1] if attempt > 0 else 0.0
+    for retry in range(-1 if group.written_first else 0, 1 + group.has_margins * len(MARGINS)):
+        margin = MARGINS[retry - 1] if retry > 0 else 0.0
         for index in range(group.steps, group.steps_end if margin else 0):
             register = program.steps[index].register
             v.store(registers, register + SIZE, v.magnitude(v.load(registers, register)))
         active, stuck = stuck, 0
         for index in range(group.steps, group.steps_end):
-            step, waiting, derived = program.steps[index], active, attempt >= 0
+            step, waiting = program.steps[index], active
             for share in SHARES:
-                no_value, doubtful = _place(
-                    step, program, registers, waiting, rows, derived, margin * share, has_gaps
-                )
+                attempt = Attempt(program, registers, retry >= 0, margin * share, has_gaps)
+                no_value, doubtful = _place(step, attempt, waiting, rows)
                 undecided |= doubtful & waiting
                 waiting &= no_value
                 if not (waiting and margin):
@@ -51,35 +61,25 @@ def in_steps(given: Lanes, scale: float) -> Lanes:
 def as_stored(step: Table, registers: Table) -> Lanes:
     value = v.load(registers, step.register)
     if step.scale > 1:
-        value = v.to_float32(value / step.scale) if step.narrow else value / step.scale
+        value = to_float(value / step.scale, step.narrow)
     return value + 0.0
 
 
 @inlined
-def _place(
-    step: Table,
-    program: Table,
-    registers: Table,
-    active: int,
-    rows: int,
-    with_derived: bool,
-    margin: float,
-    has_gaps: bool,
-) -> tuple[int, int]:
+def _place(step: Table, attempt: Attempt, active: int, rows: int) -> tuple[int, int]:
+    _, registers, with_derived, _, has_gaps = attempt
     given = v.load(registers, step.register + GIVEN)
     start = in_steps(given, step.scale) if step.scale else given
     present = given == given if has_gaps else ALL
     value, pick, stuck, undecided = start, v.splat(0.0), 0, 0
     if step.simple and with_derived and not has_gaps:
         if step.lowers < step.tests_end:
-            value, pick, stuck, undecided = _clamp(step, program, registers, start, margin)
+            value, pick, stuck, undecided = _clamp(step, attempt, start)
     else:
         stuck = active
         # A value may stay by the equality tolerance, but moves by it only as a last resort.
         for leans in range(2 if step.loose and with_derived else 1):
-            found, by, no_value, doubtful = _nearest(
-                step, program, registers, start, stuck, with_derived, margin, has_gaps, leans > 0
-            )
+            found, by, no_value, doubtful = _nearest(step, attempt, start, stuck, leans > 0)
             value, pick = v.select(stuck, found, value), v.select(stuck, by, pick)
             stuck, undecided = stuck & no_value & present, undecided | (stuck & doubtful)
             if not stuck:
@@ -97,10 +97,9 @@ def _place(
 
 
 @inlined
-def _clamp(
-    step: Table, program: Table, registers: Table, start: Lanes, margin: float
-) -> tuple[Lanes, Lanes, int, int]:
+def _clamp(step: Table, attempt: Attempt, start: Lanes) -> tuple[Lanes, Lanes, int, int]:
     """`_nearest` for plain bounds, with few enough live values to stay in the CPU's registers."""
+    program, registers, _, margin, _ = attempt
     value, pick, low, undecided = start, v.splat(0.0), v.splat(-math.inf), 0
     for index in range(step.lowers, step.tests_end):
         bound = program.bounds[program.tests[index].bounds]
@@ -119,17 +118,10 @@ def _clamp(
 
 @called
 def _nearest(
-    step: Table,
-    program: Table,
-    registers: Table,
-    start: Lanes,
-    active: int,
-    with_derived: bool,
-    margin: float,
-    has_gaps: bool,
-    leans: bool,
+    step: Table, attempt: Attempt, start: Lanes, active: int, leans: bool
 ) -> tuple[Lanes, Lanes, int, int]:
     """The nearest allowed value, what set it, and where that is stuck or undecided."""
+    program, registers, with_derived, _, _ = attempt
     value, pick, stuck, undecided = start, v.splat(0.0), 0, 0
     low, high, holes = v.splat(-math.inf), v.splat(math.inf), 0
     stays = ALL if step.loose and not (step.stride and with_derived) else 0
@@ -137,14 +129,12 @@ def _nearest(
         test = program.tests[index]
         if test.derived and not with_derived:
             continue
-        live, doubtful = _binding(test, program, registers, active, has_gaps)
+        live, doubtful = _binding(test, attempt, active)
         undecided |= doubtful
         met = ~live
         for side in range(0 if not live else 2 if index >= step.holes else 1):
             sign = -1.0 if side or step.uppers <= index < step.holes else 1.0
-            edge, landing, by, doubtful = _weakest(
-                test, program, registers, sign, start, margin, live
-            )
+            edge, landing, by, doubtful = _weakest(test, attempt, sign, start, live)
             undecided |= doubtful
             if stays:
                 met |= start * sign >= edge
@@ -165,19 +155,16 @@ def _nearest(
         stays &= met
     value = v.smaller(v.larger(value, low), high)
     if holes or step.category or step.stride:
-        value, pick, stuck = _leave_gaps(
-            step, program, registers, holes, with_derived, start, value, pick, low, high
-        )
+        value, pick, stuck = _leave_gaps(step, attempt, holes, start, value, pick, low, high)
     stuck |= ~((value - low >= 0) & (high - value >= 0))
     value, pick = v.select(stays, start, value), v.select(stays, v.splat(0.0), pick)
     return value, pick, stuck & ~stays, undecided
 
 
 @inlined
-def _binding(
-    test: Table, program: Table, registers: Table, live: int, has_gaps: bool
-) -> tuple[int, int]:
+def _binding(test: Table, attempt: Attempt, live: int) -> tuple[int, int]:
     """Where a clause is neither void by a missing cell nor already met by earlier columns."""
+    program, registers, _, _, has_gaps = attempt
     for index in range(test.reads, test.reads_end if has_gaps else test.reads):
         given = v.load(registers, program.terms[index].register + GIVEN)
         live &= given == given
@@ -193,15 +180,10 @@ def _binding(
 
 @inlined
 def _weakest(
-    test: Table,
-    program: Table,
-    registers: Table,
-    sign: float,
-    start: Lanes,
-    margin: float,
-    live: int,
+    test: Table, attempt: Attempt, sign: float, start: Lanes, live: int
 ) -> tuple[Lanes, Lanes, Lanes, int]:
     """Of a clause's bounds on one side, the one that asks least."""
+    program, registers, _, margin, _ = attempt
     least, least_landing, pick = v.splat(math.inf), v.splat(math.inf), v.splat(CONSTANT)
     undecided, is_first = 0, True
     for index in range(test.bounds, test.bounds_end):
@@ -224,10 +206,8 @@ def _weakest(
 @called
 def _leave_gaps(
     step: Table,
-    program: Table,
-    registers: Table,
+    attempt: Attempt,
     holes: int,
-    with_derived: bool,
     start: Lanes,
     value: Lanes,
     pick: Lanes,
@@ -235,12 +215,12 @@ def _leave_gaps(
     high: Lanes,
 ) -> tuple[Lanes, Lanes, int]:
     """Move a clamped value out of holes, onto its lattice, or to a category's first label."""
+    program, registers, with_derived, _, _ = attempt
     first_hole, scale = step.first_hole, step.scale or 1.0
     given = v.load(registers, step.register + GIVEN)
     up, up_pick = _push(registers, first_hole, holes, value, pick, 1.0)
     down, down_pick = _push(registers, first_hole, holes, value, pick, -1.0)
-    middle = (up * 0.5 + down * 0.5) / scale
-    middle = v.to_float32(middle) if step.narrow else middle
+    middle = to_float((up * 0.5 + down * 0.5) / scale, step.narrow)
     take_up = ((given > middle) | (down < low)) & (up <= high)
     value, pick = v.select(take_up, up, down), v.select(take_up, up_pick, down_pick)
     if step.category:
@@ -256,7 +236,7 @@ def _leave_gaps(
     wanted = value
     if step.scale:
         offset = v.rint(offset)
-        stored = v.to_float32(value / scale) if step.narrow else value / scale
+        stored = to_float(value / scale, step.narrow)
         was_rounded = (v.magnitude(given * scale - value) <= 0.5) & (stored != given)
         wanted = v.select(was_rounded, given * scale, value)
     strides = v.ceil((wanted - offset) / step.stride - 0.5)
@@ -267,7 +247,7 @@ def _leave_gaps(
     strides = v.larger(strides, v.ceil((low - offset - below) / step.stride))
     strides = v.smaller(strides, v.floor((high - offset + above) / step.stride))
     point = offset + strides * step.stride
-    point = v.rint(point) if step.scale else v.to_float32(point) if step.narrow else point
+    point = v.rint(point) if step.scale else to_float(point, step.narrow)
     point = v.select(offset == offset, point, value)
     # From inside a hole, the nearer edge need not have the nearer lattice point.
     was_in_a_hole = (up != down) & (offset == offset)
