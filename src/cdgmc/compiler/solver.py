@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from itertools import islice, product
 
 import z3
@@ -96,14 +97,12 @@ class Solver:
         """A core that becomes satisfiable without any one of its switches."""
         needed: list[int] = []
         undecided = self.last_core
-        try:
+        with suppress(TooLarge):  # out of work: what is left still conflicts
             while undecided:
                 if self.satisfiable(needed + undecided[:-1]):
                     needed.append(undecided.pop())
                 else:
                     undecided = sorted(set(self.last_core).intersection(undecided))
-        except TooLarge:
-            pass  # out of work: what is left still conflicts
         return sorted(needed + undecided)
 
     def _assert(self, formula: str) -> None:

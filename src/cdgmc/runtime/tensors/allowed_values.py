@@ -22,14 +22,15 @@ class Guards:
         self._greater, self._lesser = (layout.index(side) for side in zip(*pairs, strict=True))
         self._all = Reduction(layout, [[bound_rows[b] for b in guard] for guard in guards], False)
         self._any = Reduction(layout, [[guard_rows[g] for g in t.guards] for t in tests], True)
-        self.rows = layout.take(len(tests))
+        self.row: dict[Test, int] = {}
+        self._rows = layout.take(tests, self.row)
 
     def fill(self, registers: Tensor) -> None:
         """Store +inf for a clause that still binds, and -inf for one that is met."""
         room = registers.index_select(0, self._greater)
         room -= registers.index_select(0, self._lesser)
         room = self._any(self._all(room))
-        torch.mul(room.sign_().add_(0.5), -torch.inf, out=registers[self.rows])
+        torch.mul(room.sign_().add_(0.5), -torch.inf, out=registers[self._rows])
 
 
 class Side:
@@ -48,20 +49,19 @@ class Side:
 
         own = [[test for test in each if choices(test)] for each in tests]
         computed = {t: None for each in own for t in each if t.guards or len(choices(t)) > 1}
-        self._rows = layout.take(len(computed))
+        row_of: dict[Test, int] = {}
+        self._rows = layout.take(computed, row_of)
         self._sign = sign
-        row_of = dict(zip(computed, range(self._rows.start, self._rows.stop), strict=True))
         self._weakest = Reduction(layout, list(map(choices, computed)), sign < 0)
-        always = layout.constant(torch.inf)
+        always = layout.constants[torch.inf]
         self._binding = layout.index([binding.get(test, always) for test in computed])
         limits = [[row_of.get(t, choices(t)[0]) for t in each if not t.is_hole] for each in own]
-        unbounded = [layout.constant(-sign * torch.inf)]
+        unbounded = [layout.constants[-sign * torch.inf]]
         self._tightest = Reduction(layout, [each or unbounded for each in limits], sign > 0)
         self.is_limited = any(limits)
-        self.has_holes = any(test.is_hole for each in own for test in each)
-        self.holes = layout.index(
-            [row_of.get(t, choices(t)[0]) for e in own for t in e if t.is_hole]
-        )
+        holes = [row_of.get(t, choices(t)[0]) for each in own for t in each if t.is_hole]
+        self.holes = layout.index(holes)
+        self.has_holes = bool(holes)
 
     def evaluate(self, registers: Tensor) -> Tensor | None:
         """Each column's tightest limit, or None if no column has one."""

@@ -22,12 +22,7 @@ class Edges:
     """`row[bound]` holds the last value that a bound allows, `landing[bound]` where to move to."""
 
     def __init__(
-        self,
-        bounds: Iterable[Bound],
-        slots: Sequence[Slot],
-        layout: Layout,
-        margin: float,
-        dtype: torch.dtype,
+        self, bounds: Iterable[Bound], slots: Sequence[Slot], layout: Layout, margin: float
     ) -> None:
         self.row: dict[Bound, int] = {}
         self.landing: dict[Bound, int] = {}
@@ -38,8 +33,8 @@ class Edges:
                 on_grid = bool(slots[bound.column].step.scale)
                 alike.setdefault((on_grid, *sum_kind(bound, margin)), []).append(bound)
             elif not bound.sources:
-                self.row[bound] = layout.constant(bound.edge)
-                self.landing[bound] = layout.constant(bound.landing)
+                self.row[bound] = layout.constants[bound.edge]
+                self.landing[bound] = layout.constants[bound.landing]
             elif bound.strict:
                 beside.append(bound)
             else:
@@ -47,25 +42,19 @@ class Edges:
         beside.sort(key=lambda bound: -bound.skip)
         skips = range(1, beside[0].skip) if beside else ()
         self._further = [sum(bound.skip > done for bound in beside) for done in skips]
-        self._beside = self._place(beside, layout, self.row, self.landing) if beside else None
+        self._beside = layout.take(beside, self.row, self.landing) if beside else None
         self._beside_sources = layout.index([bound.sources[0] for bound in beside])
-        self._beside_towards = layout.column([bound.sign * torch.inf for bound in beside], dtype)
+        self._beside_towards = layout.column(
+            [bound.sign * torch.inf for bound in beside], layout.dtype
+        )
         self._sums = []
         for similar in alike.values():
             for start in range(0, len(similar), _MOST_SUMS):
                 part = similar[start : start + _MOST_SUMS]
-                target = slots[part[0].column].format
-                sums = Sums(part, target, margin, layout.constant, layout.device)
-                rows = self._place(part, layout, self.row, self.landing)
-                landings = self._place(part, layout, self.landing) if sums.is_loose else rows
+                sums = Sums(part, slots[part[0].column].format, margin, layout)
+                rows = layout.take(part, self.row, self.landing)
+                landings = layout.take(part, self.landing) if sums.is_loose else rows
                 self._sums.append((sums, rows, landings))
-
-    @staticmethod
-    def _place(bounds: Sequence[Bound], layout: Layout, *indexes: dict[Bound, int]) -> slice:
-        rows = layout.take(len(bounds))
-        for index in indexes:
-            index.update(zip(bounds, range(rows.start, rows.stop), strict=True))
-        return rows
 
     def fill(self, registers: Tensor, previous: Previous | None, undecided: Flags) -> None:
         if self._beside:

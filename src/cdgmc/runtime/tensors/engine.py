@@ -1,8 +1,8 @@
 """Correct a batch: a fast pass, further passes for rows that got stuck, then exact arithmetic."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,8 +18,6 @@ from cdgmc.runtime.tensors.passes import Outcome, Pass
 
 # Values in flight at once: few enough to stay in a CPU's cache, or in a device's memory.
 _CPU_VALUES, _DEVICE_VALUES, _FEWEST_ROWS = 500_000, 50_000_000, 512
-
-Built = TypeVar("Built")
 
 
 class Attempt(NamedTuple):
@@ -66,7 +64,8 @@ class Engine:
 
     def backward(self, gradient: Tensor, picks: Tensor) -> Tensor:
         if self._gradient is None:
-            self._gradient = self._lasting(lambda: Gradient(self.slots, self._dtype, self._device))
+            with torch.inference_mode(False):
+                self._gradient = Gradient(self.slots, self._dtype, self._device)
         result = gradient.clone(memory_format=torch.contiguous_format)
         for start, part in self._parts(result, self._gradient.size + len(self.slots)):
             own_picks = picks if part is result else picks[:, start : start + len(part)]
@@ -156,9 +155,9 @@ class Engine:
     def _pass(self, attempt: Attempt) -> Pass:
         if attempt not in self._passes:
             slots = self.slots if attempt.with_derived else list(map(self._written, self.slots))
-            self._passes[attempt] = self._lasting(
-                lambda: Pass(slots, attempt.margin, self._dtype, self._device)
-            )
+            # Tensors made in inference mode could not be used in a later training step.
+            with torch.inference_mode(False):
+                self._passes[attempt] = Pass(slots, attempt.margin, self._dtype, self._device)
         return self._passes[attempt]
 
     def _written(self, slot: Slot) -> Slot:
@@ -167,9 +166,3 @@ class Engine:
         return slot._replace(
             tests=tuple(t for t in slot.tests if not t.derived), lattice=None, written_only=True
         )
-
-    @staticmethod
-    def _lasting(build: Callable[[], Built]) -> Built:
-        """Tensors made in inference mode could not be used in a later training step."""
-        with torch.inference_mode(False):
-            return build()

@@ -13,7 +13,7 @@ from cdgmc.runtime.tensors.registers import Layout
 
 class Gradient:
     def __init__(self, slots: Sequence[Slot], dtype: torch.dtype, device: torch.device) -> None:
-        layout = Layout(len(slots), device)
+        layout = Layout(len(slots), dtype, device)
         terms = [
             (at, pick, source, slope)
             for at, slot in reversed(list(enumerate(slots)))

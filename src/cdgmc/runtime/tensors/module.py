@@ -2,6 +2,7 @@
 
 import uuid
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,11 +26,10 @@ class PlanLayer(torch.nn.Module):
         self.plan = plan
         self.columns = plan.columns if columns is None else tuple(columns)
         self._may_be_wider = plan.positional and columns is None
-        seen: set[str] = set()
-        repeated = {name for name in self.columns if name in seen or seen.add(name)}  # type: ignore[func-returns-value]
-        if absent := [name for name in plan.order if name not in seen]:
+        counts = Counter(self.columns)
+        if absent := [name for name in plan.order if not counts[name]]:
             raise DataError(f"`columns` lacks the ruled columns {absent}")
-        if twice := [name for name in plan.order if name in repeated]:
+        if twice := [name for name in plan.order if counts[name] > 1]:
             raise DataError(f"`columns` names {twice} more than once")
         atoms = (a for step in plan.steps() if not step.scale for _, a in step.bounds())
         self._is_strict, self._subnormal = any(a.relation in STRICT for a in atoms), 5e-324

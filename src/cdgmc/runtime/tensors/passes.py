@@ -30,13 +30,14 @@ class Pass:
         tests = [test for slot in slots for test in slot.tests]
         bounds = [b for test in tests for part in (test.bounds, *test.guards) for b in part]
         sums = [bound for bound in bounds if needs_arithmetic(bound, margin)]
-        constants = [bound.offset for bound in sums if bound.offset or not bound.sources]
+        constants = [-math.inf, math.inf]
+        constants += [bound.offset for bound in sums if bound.offset or not bound.sources]
         constants += [value for b in bounds if not b.sources for value in (b.edge, b.landing)]
         grids = [at for at, slot in enumerate(slots) if slot.step.scale]
         plain = not (sums or grids or any(any(step_shape(slot.step)) for slot in slots))
         self._dtype = dtype if plain else torch.float64
-        layout = Layout(len(slots), device)
-        self._constant_rows = layout.reserve([-math.inf, math.inf, *constants])
+        layout = Layout(len(slots), dtype, device)
+        self._constant_rows = layout.take(dict.fromkeys(constants), layout.constants)
         self._constants = layout.column(list(layout.constants), self._dtype)
         self._margin = margin
         self._waves = []
@@ -44,7 +45,7 @@ class Pass:
         for (level, _), members in groupby(slots, lambda s: (s.level, step_shape(s.step))):
             rows = slice(start, start + len(list(members)))
             if level:
-                self._waves.append(Wave(slots, rows, layout, margin, dtype))
+                self._waves.append(Wave(slots, rows, layout, margin))
             start = rows.stop
         self.size = layout.rows + len(bounds)
         self._rows, self._count, self._is_plain = layout.rows, len(slots), plain
@@ -73,9 +74,9 @@ class Pass:
         sizes = previous.abs() * self._units if self._margin and previous is not None else None
         for wave in self._waves:
             if sizes is None:
-                wave.run(registers, given, None, stuck, undecided)
+                stuck += wave.run(registers, given, None, undecided)
             else:
-                self._run_with_margins(wave, registers, given, sizes, stuck, undecided)
+                stuck += self._run_with_margins(wave, registers, given, sizes, undecided)
         picks = self._picker.pick(registers, before) if with_picks else None
         if self._grids is not None:
             steps = values.index_select(0, self._grids)
@@ -93,18 +94,18 @@ class Pass:
 
     @staticmethod
     def _run_with_margins(
-        wave: Wave, registers: Tensor, given: Tensor, sizes: Tensor, stuck: Flags, undecided: Flags
-    ) -> None:
+        wave: Wave, registers: Tensor, given: Tensor, sizes: Tensor, undecided: Flags
+    ) -> Flags:
         start, share = registers[wave.rows].clone(), torch.ones_like(sizes[0])
         failed: Flags = []
         for smaller in SHARES:
             for _, mask in failed:
                 share.masked_fill_(mask.any(0), smaller)
-            registers[wave.rows], failed = start, []
-            wave.run(registers, given, Previous(sizes, share), failed, undecided)
+            registers[wave.rows] = start
+            failed = wave.run(registers, given, Previous(sizes, share), undecided)
             if not any(mask.any() for _, mask in failed):
                 break
-        stuck += failed
+        return failed
 
     def _steps(self, values: Tensor) -> Tensor:
         """The nearest grid points, counted in steps. A tie goes to the lower one."""
@@ -140,7 +141,7 @@ class Picker:
             [bound.sign * pick for bound, pick, *_ in entries], dtype
         )
         self._landings = layout.index([landing for _, _, landing, _ in entries])
-        always = layout.constant(math.inf)
+        always = layout.constants[math.inf]
         binding = [always if row is None else row for *_, row in entries]
         self._binding = layout.index(binding) if set(binding) - {always} else None
         candidates = [[at] for at in range(len(slots))]

@@ -1,6 +1,7 @@
 """The working matrix of a vector pass: a row for each column, constant and computed edge."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,23 +12,17 @@ _SPARE_ROWS = 24  # padding that costs less than one more round of calls
 class Layout:
     """Hands out the rows."""
 
-    def __init__(self, columns: int, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, columns: int, dtype: torch.dtype, device: torch.device) -> None:
+        self.dtype, self.device = dtype, device  # of the tensor that is corrected
         self.rows = columns
         self.constants: dict[float, int] = {}
 
-    def take(self, count: int) -> slice:
-        self.rows += count
-        return slice(self.rows - count, self.rows)
-
-    def constant(self, value: float) -> int:
-        return self.constants[value]
-
-    def reserve(self, values: Sequence[float]) -> slice:
-        distinct = list(dict.fromkeys(values))
-        block = self.take(len(distinct))
-        self.constants = dict(zip(distinct, range(block.start, block.stop), strict=True))
-        return block
+    def take(self, owners: Collection[Any], *indexes: dict[Any, int]) -> slice:
+        """A new row for each of `owners`, which is entered in each of `indexes`."""
+        first, self.rows = self.rows, self.rows + len(owners)
+        for index in indexes:
+            index.update((owner, row) for row, owner in enumerate(owners, first))
+        return slice(first, self.rows)
 
     def index(self, rows: Sequence[int]) -> Tensor:
         return torch.tensor(rows, dtype=torch.int64, device=self.device)

@@ -14,18 +14,15 @@ from cdgmc.runtime.tensors.sums import Previous
 
 
 class Wave:
-    def __init__(
-        self, slots: Sequence[Slot], rows: slice, layout: Layout, margin: float, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, slots: Sequence[Slot], rows: slice, layout: Layout, margin: float) -> None:
         members = slots[rows]
         tests = [slot.tests for slot in members]
         every = list({test: None for each in tests for test in each})
         bounds = [b for test in every for part in (test.bounds, *test.guards) for b in part]
-        self.edges = Edges(bounds, slots, layout, margin, dtype)
+        self.edges = Edges(bounds, slots, layout, margin)
         guarded = [test for test in every if test.guards]
         self._guards = Guards(guarded, self.edges, layout) if guarded else None
-        first_guard = self._guards.rows.start if self._guards else 0
-        self.binding = {test: row for row, test in enumerate(guarded, first_guard)}
+        self.binding = self._guards.row if self._guards else {}
 
         def sides(rows: dict[Bound, int]) -> tuple[Side, Side]:
             lower, upper = (Side(tests, sign, rows, self.binding, layout) for sign in (1, -1))
@@ -46,17 +43,13 @@ class Wave:
             holes = [[h for h, o in enumerate(owners) if o == at] for at in range(len(tests))]
             self._farthest = Reduction(layout, [each or [len(owners)] for each in holes], True)
         self._lattices = Lattices(members, layout) if any(s.lattice for s in members) else None
-        self.unsnapped = layout.take(len(members)) if self._lattices else rows
+        self.unsnapped = layout.take(members) if self._lattices else rows
 
     def run(
-        self,
-        registers: Tensor,
-        given: Tensor,
-        previous: Previous | None,
-        stuck: Flags,
-        undecided: Flags,
-    ) -> None:
-        """Correct the wave's rows of `registers`. `given` holds the columns as they came."""
+        self, registers: Tensor, given: Tensor, previous: Previous | None, undecided: Flags
+    ) -> Flags:
+        """Correct its rows of `registers`, and say which are stuck. `given` is the input."""
+        stuck: Flags = []
         self.edges.fill(registers, previous, undecided)
         if self._guards:
             self._guards.fill(registers)
@@ -84,11 +77,12 @@ class Wave:
             stuck.append((self._slots, ~limits.contain(own)))
         elif low is not None and high is not None and not (high - low).amin().item() >= 0:
             stuck.append((self._slots, ~(low <= high)))
+        return stuck
 
     def _move(self, own: Tensor, given: Tensor, limits: Limits) -> None:
         """Move `own` in place to the nearest value within the limits and outside the holes."""
         low, high = limits.low, limits.high
-        if low is not None or high is not None:
+        if limits.is_limited:
             own.clamp_(low, high)
         if self._has_holes:
             up, down = (self._push(own, limits, sign) for sign in (1, -1))

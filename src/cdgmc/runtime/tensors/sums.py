@@ -1,19 +1,14 @@
 """Bounds that are weighted sums of columns, for a batch of rows, with a proven error bound."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from cdgmc.plan.numbers import NumberFormat
-from cdgmc.runtime.lowering import (
-    UNDERFLOW,
-    UNIT_ROUNDOFF,
-    Bound,
-    error_factors,
-    is_plain,
-)
+from cdgmc.runtime.lowering import UNDERFLOW, UNIT_ROUNDOFF, Bound, error_factors, is_plain
+from cdgmc.runtime.tensors.registers import Layout
 
 
 class Previous(NamedTuple):
@@ -32,45 +27,31 @@ class Sums:
     """
 
     def __init__(
-        self,
-        bounds: Sequence[Bound],
-        target: NumberFormat,
-        margin: float,
-        constant_row: Callable[[float], int],
-        device: torch.device,
+        self, bounds: Sequence[Bound], target: NumberFormat, margin: float, layout: Layout
     ) -> None:
-        def column_of(values: Sequence[float]) -> Tensor:
-            return torch.tensor(values, dtype=torch.float64, device=device)[:, None]
-
         rows = [dict(zip(bound.sources, bound.weights, strict=True)) for bound in bounds]
         for row, bound in zip(rows, bounds, strict=True):
             if bound.offset or not row:
-                row[constant_row(bound.offset)] = 1.0
-        inputs = sorted({source for row in rows for source in row})
-        self.columns = torch.tensor([bound.column for bound in bounds], device=device)
-        self._inputs = torch.tensor(inputs, device=device)
-        self._weights = column_of([row.get(each, 0.0) for row in rows for each in inputs])
-        self._weights = self._weights.view(len(rows), len(inputs))
+                row[layout.constants[bound.offset]] = 1.0
+        self.columns = layout.index([bound.column for bound in bounds])
+        self._inputs, self._weights = _dense(rows, layout)
         self._sizes = self._weights.abs()
         self._target = target
-        self._signs = column_of([bound.sign for bound in bounds])
+        self._signs = layout.column([bound.sign for bound in bounds])
         self._has_uppers = any(bound.sign < 0 for bound in bounds)
-        self._divisors = column_of([bound.divisor for bound in bounds])
+        self._divisors = layout.column([bound.divisor for bound in bounds])
         self._divides = any(bound.divisor != 1 for bound in bounds)
         self._strict, self.is_loose, self._is_plain = sum_kind(bounds[0], margin)
         self._spread = 16 * max(
             sum(map(abs, row.values())) + b.divisor for row, b in zip(rows, bounds, strict=True)
         )
-        self._size_errors = column_of([error_factors(bound)[0] for bound in bounds])
-        self._aim_errors = column_of([error_factors(bound)[1] for bound in bounds])
-        self._tolerances = column_of([bound.tolerance for bound in bounds])
-        self._margins = column_of([margin * bound.margin for bound in bounds])
-        rooms = [dict(bound.room if margin else ()) for bound in bounds]
-        sized = sorted({slot for room in rooms for slot in room})
-        self._sized = torch.tensor(sized, dtype=torch.int64, device=device)
-        self._rooms = column_of([margin * room.get(slot, 0.0) for room in rooms for slot in sized])
-        self._rooms = self._rooms.view(len(rooms), len(sized))
-        self._infinity = column_of([torch.inf])
+        self._size_errors = layout.column([error_factors(bound)[0] for bound in bounds])
+        self._aim_errors = layout.column([error_factors(bound)[1] for bound in bounds])
+        self._tolerances = layout.column([bound.tolerance for bound in bounds])
+        self._margins = layout.column([margin * bound.margin for bound in bounds])
+        self._sized, rooms = _dense([dict(b.room if margin else ()) for b in bounds], layout)
+        self._rooms = rooms * margin
+        self._infinity = layout.column([torch.inf])
         self._narrow_infinity = self._infinity.float()
 
     def evaluate(
@@ -163,6 +144,13 @@ class Sums:
 
     def _oriented(self, values: Tensor) -> Tensor:
         return values * self._signs if self._has_uppers else values
+
+
+def _dense(sums: Sequence[dict[int, float]], layout: Layout) -> tuple[Tensor, Tensor]:
+    """The rows that these weighted sums read, and the matrix of their weights."""
+    sources = sorted({source for weights in sums for source in weights})
+    matrix = layout.column([weights.get(source, 0.0) for weights in sums for source in sources])
+    return layout.index(sources), matrix.view(len(sums), len(sources))
 
 
 def sum_kind(bound: Bound, margin: float) -> tuple[bool, bool, bool]:
