@@ -47,7 +47,7 @@ def clauses_by_column(
 
     It has none if it is in `present`, and `presence` maps others to the columns that say so.
     """
-    rank = {positions[name]: at for at, name in enumerate(plan.order)}
+    rank = {positions[name]: place for place, name in enumerate(plan.order)}
     found: dict[int, Clauses] = {}
     for step in plan.steps():
         column = positions[step.column]
@@ -63,7 +63,7 @@ def clauses_by_column(
                 size = max(abs(weight) for _, weight in atom.terms)
                 terms = [[positions[name], weight / size] for name, weight in atom.terms]
                 atoms.append([terms, float(atom.constant / size), atom.relation])
-            earlier = [each for each in reads if rank[each] < rank[column]]
+            earlier = [other for other in reads if rank[other] < rank[column]]
             found[column].append({"atoms": atoms, "reads": earlier + [presence[c] for c in unsure]})
     return found
 
@@ -81,19 +81,19 @@ def feasible(clauses: Clauses, column: int, steps: np.ndarray, on_grid: bool) ->
         met = np.isnan(steps[clause["reads"]]).any(0)
         edges: dict[int, np.ndarray] = {}
         for terms, constant, relation in clause["atoms"]:
-            own = sum(weight for at, weight in terms if at == column)
+            coefficient = sum(weight for read, weight in terms if read == column)
             total, slack = _sum([term for term in terms if term[0] != column], constant, steps)
-            if not own:
+            if not coefficient:
                 least = slack if relation in STRICT else -slack
                 holds = total > least if relation in STRICT else total >= least
                 met |= np.abs(total) <= slack if relation in EQUALITIES else holds
                 continue
-            edge, slack = -total / abs(own), slack / abs(own)
+            edge, slack = -total / abs(coefficient), slack / abs(coefficient)
             if on_grid:
                 edge = np.floor(edge + slack) + 1 if relation in STRICT else np.ceil(edge - slack)
             elif relation in STRICT:
                 edge = np.nextafter(edge + slack, np.inf)
-            sign = 1 if own > 0 else -1
+            sign = 1 if coefficient > 0 else -1
             edges[sign] = np.minimum(edges.get(sign, edge), edge)
         edges = {sign: sign * np.where(met, -np.inf, edge) for sign, edge in edges.items()}
         if len(edges) == 2:
@@ -109,6 +109,7 @@ def feasible(clauses: Clauses, column: int, steps: np.ndarray, on_grid: bool) ->
 def _sum(
     terms: Sequence[Sequence[Any]], constant: float, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    values, weights = steps[[at for at, _ in terms]], np.array([weight for _, weight in terms])
+    values = steps[[column for column, _ in terms]]
+    weights = np.array([weight for _, weight in terms])
     slack = np.minimum(ROUNDING * (np.abs(weights) @ np.abs(values) + abs(constant)), 1e-3)
     return weights @ values + constant, slack

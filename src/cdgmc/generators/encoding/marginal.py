@@ -41,7 +41,7 @@ class Marginal:
         if len(masses) > bins:
             is_heavy = is_point & (masses * bins > 1)
             # The other bins share the remaining rows, and narrow towards both ends.
-            light = masses * ~is_heavy
+            light = np.where(is_heavy, 0.0, masses)
             middles = (np.cumsum(light) - light / 2) / light.sum()
             count = min(bins - is_heavy.sum(), light.sum() * len(values) / ROWS_A_BIN + 1)
             position = np.floor(np.arccos((1 - 2 * middles).clip(-1, 1)) / np.pi * count)
@@ -50,12 +50,12 @@ class Marginal:
 
     def below(self, values: np.ndarray) -> np.ndarray:
         """The mass strictly below each value."""
-        at = np.searchsorted(self.ends, values, "left").clip(max=len(self.masses) - 1)
-        return self._rank(at, values, values > self.ends[at])
+        segments = np.searchsorted(self.ends, values, "left").clip(max=len(self.masses) - 1)
+        return self._rank(segments, values, values > self.ends[segments])
 
     def up_to(self, values: np.ndarray) -> np.ndarray:
-        at = (np.searchsorted(self.starts, values, "right") - 1).clip(min=0)
-        return self._rank(at, values, values >= self.starts[at])
+        segments = (np.searchsorted(self.starts, values, "right") - 1).clip(min=0)
+        return self._rank(segments, values, values >= self.starts[segments])
 
     def rank(self, values: np.ndarray) -> np.ndarray:
         if self._widths.all():  # then no value has mass of its own
@@ -63,9 +63,9 @@ class Marginal:
         return np.asarray((self.below(values) + self.up_to(values)) / 2)
 
     def value_at(self, ranks: np.ndarray) -> np.ndarray:
-        at = self._segment(ranks)
-        part = ((ranks - self._before[at]) / self.masses[at]).clip(1e-6, 1 - 1e-6)
-        return np.asarray(self.starts[at] + part * self._widths[at])
+        segments = self._segment(ranks)
+        part = ((ranks - self._before[segments]) / self.masses[segments]).clip(1e-6, 1 - 1e-6)
+        return np.asarray(self.starts[segments] + part * self._widths[segments])
 
     def log_score(self, values: np.ndarray) -> np.ndarray:
         """Standardised on a logarithmic scale, where products and ratios are linear."""
@@ -84,15 +84,16 @@ class Marginal:
         return unit, logs.mean(), logs.std() or 1.0
 
     def segment_around(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        at = self._segment(self.rank(values))
-        return self.starts[at], self.ends[at]
+        segments = self._segment(self.rank(values))
+        return self.starts[segments], self.ends[segments]
 
     def nearest(self, values: np.ndarray, on_grid: bool) -> np.ndarray:
         """A value between two segments moves to the closer one."""
         after = np.searchsorted(self.starts, values, "right")
-        below = self.ends[(after - 1).clip(min=0)] - on_grid / 2
-        above = self.starts[after.clip(max=len(self.starts) - 1)] + on_grid / 2
-        is_between = (after > 0) & (after < len(self.starts)) & (values > below + on_grid / 2)
+        half = 0.5 if on_grid else 0.0
+        below = self.ends[(after - 1).clip(min=0)] - half
+        above = self.starts[after.clip(max=len(self.starts) - 1)] + half
+        is_between = (after > 0) & (after < len(self.starts)) & (values > below + half)
         return np.where(is_between, np.where(values - below < above - values, below, above), values)
 
     def bin_of(self, ranks: np.ndarray) -> np.ndarray:
@@ -100,20 +101,23 @@ class Marginal:
 
     def surprise(self, values: np.ndarray, finest: float) -> np.ndarray:
         """Minus the log density, with a single value counted as `finest` wide."""
-        at = self._segment(self.rank(values))
-        return np.asarray(np.log(np.maximum(self._widths[at], finest) / self.masses[at]))
+        segments = self._segment(self.rank(values))
+        widths = np.maximum(self._widths[segments], finest)
+        return np.asarray(np.log(widths / self.masses[segments]))
 
     def to_json(self) -> list[list[float]]:
-        return [each.tolist() for each in (self.starts, self.ends, self.masses, self.cuts)]
+        return [array.tolist() for array in (self.starts, self.ends, self.masses, self.cuts)]
 
     def _segment(self, ranks: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._before[1:], ranks, "right")
 
-    def _rank(self, at: np.ndarray, values: np.ndarray, past_a_point: np.ndarray) -> np.ndarray:
-        widths = self._widths[at]
+    def _rank(
+        self, segments: np.ndarray, values: np.ndarray, past_a_point: np.ndarray
+    ) -> np.ndarray:
+        widths = self._widths[segments]
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-            part = np.where(widths > 0, (values - self.starts[at]) / widths, past_a_point)
-        return np.asarray(self._before[at] + self.masses[at] * part.clip(0, 1))
+            part = np.where(widths > 0, (values - self.starts[segments]) / widths, past_a_point)
+        return np.asarray(self._before[segments] + self.masses[segments] * part.clip(0, 1))
 
 
 def _segments(ordered: np.ndarray, on_grid: bool, min_count: int) -> tuple[np.ndarray, ...]:
@@ -126,7 +130,7 @@ def _segments(ordered: np.ndarray, on_grid: bool, min_count: int) -> tuple[np.nd
     points = np.sort(levels[commonest[counts[commonest] >= min_count]])
     low, high = safe_range(ordered, min_count, on_grid)
     points = points if low < high else np.array([low])
-    inside, half = ordered.clip(low, high), on_grid / 2
+    inside, half = ordered.clip(low, high), 0.5 if on_grid else 0.0
     is_rare = ~np.isin(inside, points)
     share = max(min_count, len(ordered) // _MOST_SPREAD_SEGMENTS)
     splits = _splits(inside[is_rare], share, min_count, on_grid)

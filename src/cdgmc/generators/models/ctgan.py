@@ -1,5 +1,6 @@
 """CTGAN: Xu et al., "Modeling Tabular Data using Conditional GAN", 2019."""
 
+import math
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -34,8 +35,8 @@ class _Residual(nn.Module):
         super().__init__()
         *inputs, last = accumulate(hidden, initial=latent + conditions)
         self.layers = nn.ModuleList(
-            nn.Sequential(nn.Linear(*two), nn.BatchNorm1d(two[1]), nn.ReLU(inplace=True))
-            for two in zip(inputs, hidden, strict=True)
+            nn.Sequential(nn.Linear(before, after), nn.BatchNorm1d(after), nn.ReLU(inplace=True))
+            for before, after in zip(inputs, hidden, strict=True)
         )
         self.output = nn.Linear(last, width)
         self.register_buffer("shares", torch.empty(conditions))
@@ -67,11 +68,11 @@ class ConditionalNetwork(WholeRowNetwork):
             return
         positions, rows, counts = [], [], []
         for group in self._groups:
-            own = torch.tensor(encoder.group_positions(group), device=data.hot.device)
+            places = torch.tensor(encoder.group_positions(group), device=data.hot.device)
             hot = data.hot[:, group]
-            counts.append(hot.bincount(minlength=encoder.groups.width)[own - encoder.scalars])
+            counts.append(hot.bincount(minlength=encoder.groups.width)[places - encoder.scalars])
             rows.append(hot.argsort(stable=True)[: counts[-1].sum()].int())
-            positions.append(own - encoder.scalars)
+            positions.append(places - encoder.scalars)
         self._positions, self._rows, self._counts = map(torch.cat, (positions, rows, counts))
         self._firsts = self._counts.cumsum(0) - self._counts
         # Training asks for rare values by the log of their count, and sampling by the count.
@@ -92,7 +93,7 @@ class ConditionalNetwork(WholeRowNetwork):
         vector = shares.new_zeros((count, self._conditions))
         asked = vector.long()
         if self._groups:
-            asked = torch.multinomial(shares, count, True, generator=random)
+            asked = torch.multinomial(shares, count, replacement=True, generator=random)
             vector.scatter_(1, asked[:, None], 1.0)
         outputs = self.generator(torch.cat([self._noise(count, random), vector], 1))
         return outputs, asked, vector
@@ -110,11 +111,12 @@ class _Network(ConditionalNetwork):
 
     def __init__(self, settings: CTGAN, encoder: Encoder) -> None:
         super().__init__(encoder, settings.latent, settings.hidden, settings.learning_rate)
-        self._batch_size, self._pack = settings.batch_size, settings.pack
-        self.critic = Critic(encoder.width + self._conditions, settings.hidden, self._pack, 0.5)
+        self._packs, self._pack = math.ceil(settings.batch_size / settings.pack), settings.pack
+        width = encoder.width + self._conditions
+        self.critic = Critic(width, settings.hidden, self._pack, dropout=0.5)
 
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
-        random, count = session.random, max(2, -(-self._batch_size // self._pack) * self._pack)
+        random, count = session.random, max(2, self._packs * self._pack)
         shares = self._training_shares if self._groups else self.generator.shares
         with torch.no_grad():
             outputs, asked, vector = self._forward(count, shares, random)

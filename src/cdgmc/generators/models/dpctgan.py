@@ -76,4 +76,5 @@ class _Network(ConditionalNetwork):
         met = real[:, self._scalars + self._positions]
         chances = torch.from_numpy(secret.uniform(*met.shape)).float()
         draws = met * (1 + chances.to(met.device))
-        return torch.cat([real, torch.zeros_like(met).scatter_(1, draws.argmax(1, True), 1.0)], 1)
+        condition = torch.zeros_like(met).scatter_(1, draws.argmax(1, keepdim=True), 1.0)
+        return torch.cat([real, condition], 1)

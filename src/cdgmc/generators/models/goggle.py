@@ -35,6 +35,7 @@ class _GraphDecoder(nn.Module):
                 self._node_of[position] = node
         self.edges = nn.Parameter(torch.empty(nodes, nodes))
         self.embedding = nn.Linear(nodes, 2 * width, bias=False)  # each node's slope and identity
+        # Two rounds, in which a node takes from its own state and from the incoming messages.
         self.own = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
         self.incoming = nn.ModuleList(nn.Linear(width, width, bias=False) for _ in range(2))
         self.output = nn.Linear(width, encoder.width)  # each output reads its own column's node
@@ -47,9 +48,9 @@ class _GraphDecoder(nn.Module):
         hidden = torch.addcmul(identities, slopes, latent.t()[:, :, None])  # nodes, rows, width
         adjacency = self.adjacency()
         adjacency = adjacency / (1 + adjacency.sum(1, keepdim=True)).sqrt()
-        for own, incoming in zip(self.own, self.incoming, strict=True):
+        for from_itself, from_others in zip(self.own, self.incoming, strict=True):
             messages = (adjacency @ hidden.flatten(1)).view_as(hidden)
-            hidden = (own(hidden) + incoming(messages)).relu()
+            hidden = (from_itself(hidden) + from_others(messages)).relu()
         read = hidden.index_select(0, torch.tensor(self._node_of, device=latent.device))
         return torch.bmm(read, self.output.weight[:, :, None]).squeeze(2).t() + self.output.bias
 

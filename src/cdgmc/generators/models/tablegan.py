@@ -38,9 +38,9 @@ class _Reader(nn.Module):
         super().__init__()
         self._side = side
         self.features = nn.Sequential(
-            nn.Conv2d(1, channels, 4, 2, 1),
+            nn.Conv2d(1, channels, 4, stride=2, padding=1),
             nn.LeakyReLU(0.2),
-            nn.Conv2d(channels, 2 * channels, 4, 2, 1),
+            nn.Conv2d(channels, 2 * channels, 4, stride=2, padding=1),
             nn.LeakyReLU(0.2),
             nn.Flatten(),
         )
@@ -65,10 +65,10 @@ class _Network(WholeRowNetwork):
             nn.Unflatten(1, (2 * channels, quarter, quarter)),
             nn.BatchNorm2d(2 * channels),
             nn.ReLU(),
-            nn.ConvTranspose2d(2 * channels, channels, 4, 2, 1),
+            nn.ConvTranspose2d(2 * channels, channels, 4, stride=2, padding=1),
             nn.BatchNorm2d(channels),
             nn.ReLU(),
-            nn.ConvTranspose2d(channels, 1, 4, 2, 1),
+            nn.ConvTranspose2d(channels, 1, 4, stride=2, padding=1),
             nn.Flatten(),
         )
         self.discriminator = _Reader(4 * quarter, channels, 1)

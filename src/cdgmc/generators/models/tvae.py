@@ -26,9 +26,9 @@ class TVAE(Generator):
         return Variational(
             encoder,
             decoder,
-            self.hidden,
-            self.latent,
-            self.learning_rate,
-            self.loss_factor,
-            self.sharpness,
+            hidden=self.hidden,
+            latent=self.latent,
+            rate=self.learning_rate,
+            loss_factor=self.loss_factor,
+            sharpness=self.sharpness,
         )

@@ -27,10 +27,12 @@ class PrivateDescent:
         self, module: nn.Module, optimizer: torch.optim.Optimizer, batch_first: bool
     ) -> None:
         """A layer other than Linear gives each row's gradient norms by its own `row_norms`."""
-        for kind in {type(each) for each in module.modules() if hasattr(each, "row_norms")}:
+        for kind in {type(layer) for layer in module.modules() if hasattr(layer, "row_norms")}:
             register_norm_sampler(kind)(kind.row_norms)  # type: ignore[attr-defined]
         self._parameters, self._optimizer = list(module.parameters()), optimizer
-        self._layers = [layer for layer in module.modules() if list(layer.parameters(False))]
+        self._layers = [
+            layer for layer in module.modules() if list(layer.parameters(recurse=False))
+        ]
         self._row_axis = 0 if batch_first else 1
         self._hooks: Any = GradSampleHooksFastGradientClipping(
             module, batch_first=batch_first, loss_reduction="sum", max_grad_norm=self._clip
@@ -51,7 +53,8 @@ class PrivateDescent:
                 torch.autograd.grad(losses.sum(), self._parameters, retain_graph=True)
                 self._hooks.disable_hooks()
                 shares = self._hooks.get_clipping_coef()
-                if not (is_finite := shares > 0).all():
+                is_finite = shares > 0
+                if not is_finite.all():
                     losses = self._losses_without(losses_of, ~is_finite)
                 gradients = torch.autograd.grad(losses, self._parameters, shares)
             for total, gradient in zip(sums, gradients, strict=True):

@@ -21,15 +21,14 @@ class Histogram(NamedTuple):
     counts: np.ndarray
 
     def take(self, cells: np.ndarray) -> "Histogram":
-        return Histogram(*(each[cells] for each in self))
+        return Histogram(*(array[cells] for array in self))
 
     def cell_of(self, values: np.ndarray) -> np.ndarray:
         """-1 for a value in no cell."""
-        at = (np.searchsorted(self.starts, values, "right") - 1).clip(min=0)
-        inside = (values == self.starts[at]) | (
-            (values > self.starts[at]) & (values < self.ends[at])
-        )
-        return np.where(inside, at, -1)
+        cells = (np.searchsorted(self.starts, values, "right") - 1).clip(min=0)
+        starts, ends = self.starts[cells], self.ends[cells]
+        inside = (values == starts) | ((values > starts) & (values < ends))
+        return np.where(inside, cells, -1)
 
     def counted(self, values: np.ndarray, counter: Counter) -> "Histogram":
         return self._replace(counts=counter.cells(self.cell_of(values), len(self.starts)))
@@ -50,7 +49,7 @@ def find_range(
         edges = np.r_[1 - _MAGNITUDES[_MAGNITUDES >= 1], _MAGNITUDES[_MAGNITUDES >= 1]]
     else:
         edges = np.r_[-_MAGNITUDES, 0, _MAGNITUDES]
-    edges = np.unique(edges.clip(low, high + grid))
+    edges = np.unique(edges.clip(low, high + 1 if grid else high))
     ends = edges[1:] if grid else np.where(edges[:-1] == 0, 0, edges[1:])
     cells = Histogram(edges[:-1], ends, ends).counted(values, counter)
     noise = counter.deviation
@@ -64,9 +63,8 @@ def zoom(parents: Histogram, values: np.ndarray, grid: bool, counter: Counter) -
         edges = np.linspace(start, end, 1 + int(np.clip(count / (6 * noise), 4, 32)))
         edges = np.unique(np.floor(edges) if grid else edges)
         pieces.append(edges if len(edges) > 1 else edges.repeat(2))
-    starts, ends = (
-        np.concatenate([e[part] for e in pieces]) for part in (slice(-1), slice(1, None))
-    )
+    starts = np.concatenate([edges[:-1] for edges in pieces])
+    ends = np.concatenate([edges[1:] for edges in pieces])
     children = Histogram(starts, ends, ends).counted(values, counter)
     families = np.split(children.counts, np.cumsum([len(edges) - 1 for edges in pieces])[:-1])
     for total, counts in zip(parents.counts, families, strict=True):
@@ -74,7 +72,7 @@ def zoom(parents: Histogram, values: np.ndarray, grid: bool, counter: Counter) -
         left = total - counts[~is_light].sum()
         is_real = is_light.all() or left > LIKELY * noise * np.sqrt(1 + (~is_light).sum())
         shares = (counts[is_light] - noise).clip(min=noise / 50)
-        counts[is_light] = is_real * left * shares / (shares.sum() or 1)
+        counts[is_light] = left * shares / (shares.sum() or 1) if is_real else 0
     return children.take(children.counts > 0)
 
 

@@ -43,10 +43,10 @@ class Checkpoint:
                 )
 
     def write(self, network: Network, session: Session, **content: Any) -> None:
-        tensors = {f"network.{name}": each for name, each in network.state_dict().items()}
+        tensors = {f"network.{name}": tensor for name, tensor in network.state_dict().items()}
         for number, optimizer in enumerate(session.optimizers):
             for index, state in optimizer.state_dict()["state"].items():
-                tensors |= {f"{number}.{index}.{name}": each for name, each in state.items()}
+                tensors |= {f"{number}.{index}.{name}": tensor for name, tensor in state.items()}
         tensors["random"] = session.random.get_state()
         write_file(self._path, "checkpoint", self.saved | content | {"fit": self._fit}, tensors)
 
@@ -105,7 +105,7 @@ def train(
             if after_epoch(len(history), history[-1]) is False:
                 break
     network.eval()
-    if not all(each.isfinite().all() for each in network.generator.state_dict().values()):
+    if not all(weights.isfinite().all() for weights in network.generator.state_dict().values()):
         raise diverged(len(history))
     return history
 

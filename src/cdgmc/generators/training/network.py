@@ -148,13 +148,13 @@ class ColumnwiseNetwork(Network):
 
 def perceptron(widths: Sequence[int], activation: Callable[[], nn.Module]) -> nn.Sequential:
     """Linear layers with the activation between them."""
-    layers = [each for pair in pairwise(widths) for each in (nn.Linear(*pair), activation())]
+    layers = [layer for pair in pairwise(widths) for layer in (nn.Linear(*pair), activation())]
     return nn.Sequential(*layers[:-1])
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
     """One step. Gradients are computed only for this optimizer's parameters."""
-    parameters = [each for group in optimizer.param_groups for each in group["params"]]
+    parameters = [weights for group in optimizer.param_groups for weights in group["params"]]
     gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
     for parameter, gradient in zip(parameters, gradients, strict=True):
         parameter.grad = gradient.contiguous()

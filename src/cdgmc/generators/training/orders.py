@@ -30,15 +30,15 @@ def choose_order(
         return _users_order(order, ruled, columns)
     if order == "auto" or not ruled:
         return []
-    at = np.array(list(ruled.values()))
+    positions = np.array(list(ruled.values()))
     real = real.take(random.permutation(real.rows)[:_SAMPLE])
     if order in ("given", "random"):
-        scores = at if order == "given" else random.permutation(len(at))
+        scores = positions if order == "given" else random.permutation(len(positions))
     elif order == "causal":
-        scores = _causal_depths(_standardised(real, real)[at], random)
+        scores = _causal_depths(_standardised(real, real)[positions], random)
     else:
         score = {"corr": _correlation, "kde": _kde, "wasserstein": _wasserstein}[order]
-        scores = score(_standardised(real, real), _standardised(pilot(real.rows), real))[at]
+        scores = score(_standardised(real, real), _standardised(pilot(real.rows), real))[positions]
     return [name for _, name in sorted(zip(scores.tolist(), ruled, strict=True))]
 
 
@@ -50,9 +50,9 @@ def _users_order(
     import networkx
 
     causes = (
-        {name: list(each) for name, each in order.items()} if isinstance(order, Mapping) else {}
+        {name: list(listed) for name, listed in order.items()} if isinstance(order, Mapping) else {}
     )
-    names = [*order, *(cause for each in causes.values() for cause in each)]
+    names = [*order, *(cause for listed in causes.values() for cause in listed)]
     for name in names:
         if name not in ruled and name not in columns:
             raise CdgmcError(with_suggestion(f"the order names no column {name!r}", name, columns))
@@ -61,14 +61,15 @@ def _users_order(
         if not networkx.is_directed_acyclic_graph(graph):
             raise CdgmcError("the causal graph has a cycle")
         names = list(networkx.lexicographical_topological_sort(graph))
-    in_rules = {columns[at]: name for name, at in ruled.items()} | {name: name for name in ruled}
+    in_rules = {columns[position]: name for name, position in ruled.items()}
+    in_rules |= {name: name for name in ruled}
     return [in_rules[name] for name in names if name in in_rules]
 
 
 def _standardised(table: Values, real: Values) -> np.ndarray:
     """By the real columns' means and deviations, with missing cells at the mean."""
     known = np.ma.masked_array(real.values, real.states != PRESENT)
-    mean, deviation = (np.ma.filled(each, 0)[:, None] for each in (known.mean(1), known.std(1)))
+    mean, deviation = (np.ma.filled(moment, 0)[:, None] for moment in (known.mean(1), known.std(1)))
     scaled = (table.values - mean) / np.where(deviation > 0, deviation, 1)
     return np.where(table.states == PRESENT, scaled, 0)
 
@@ -94,7 +95,7 @@ def _kde(real: np.ndarray, fake: np.ndarray) -> np.ndarray:
     from sklearn.neighbors import KernelDensity
 
     density = KernelDensity(bandwidth=max(1.0, len(real) ** 0.5 / 2)).fit(real.T)
-    weights = [softmax(density.score_samples(each.T)) for each in (real, fake)]
+    weights = [softmax(density.score_samples(table.T)) for table in (real, fake)]
 
     def divergence(*columns: np.ndarray) -> float:
         # Real values rarely repeat, so they are counted in bins of equal real mass.

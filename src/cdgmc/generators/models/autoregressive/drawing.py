@@ -38,13 +38,16 @@ def draw(
     scores = torch.zeros(1, count, 2 * columns, device=device)
     is_dead_end = np.zeros(count, bool)
     heads = {
-        at: (head, row) for head in predictor.every_head for row, at in enumerate(head.members)
+        position: (head, row)
+        for head in predictor.every_head
+        for row, position in enumerate(head.members)
     }
-    for at, tokens in enumerate(encoder.tokens):
-        (head, row), own = heads[at], slice(at, at + 1)
-        trend = predictor.trend(scores, columns=own)
-        distinct = slice(None if at else 1)  # before the first column all rows are alike
-        hidden = predictor.hidden(sums[:, distinct], own)
+    for position, tokens in enumerate(encoder.tokens):
+        head, row = heads[position]
+        this_column = slice(position, position + 1)
+        trend = predictor.trend(scores, columns=this_column)
+        distinct = slice(None if position else 1)  # before the first column all rows are alike
+        hidden = predictor.hidden(sums[:, distinct], this_column)
         logits = head.logits(hidden, trend[:, distinct], slice(row, row + 1))[0]
         # Tokens first, so that each step runs along the rows. The floor keeps every token possible.
         chances = free = logits.t()[: tokens.count].softmax(0).clamp_(min=1e-18).expand(-1, count)
@@ -72,9 +75,9 @@ def draw(
         if tokens.clauses:
             is_dead_end |= tokens.has_no_value(base) & (states[tokens.column] == PRESENT)
         chosen, new = tokens.encode(steps, states[tokens.column], base)
-        scores[0, :, 2 * at : 2 * at + 2] = torch.from_numpy(new).float().t()
-        own_scores = scores[:, :, 2 * at : 2 * at + 2]
-        sums += predictor.embed(torch.from_numpy(chosen).to(device)[None], own_scores, own)
+        scores[0, :, 2 * position : 2 * position + 2] = torch.from_numpy(new).float().t()
+        new_scores = scores[:, :, 2 * position : 2 * position + 2]
+        sums += predictor.embed(torch.from_numpy(chosen).to(device)[None], new_scores, this_column)
     return encoder.table(steps, states), np.where(is_dead_end, -np.inf, weights.cpu().numpy())
 
 
@@ -97,7 +100,8 @@ def _restricted(chances: Tensor, tokens: Tokens, spans: np.ndarray) -> Tensor:
 def _pick(chances: Tensor, random: torch.Generator) -> Tensor:
     """Where the rules leave no token this picks the first, whose value is then moved inside."""
     totals = running_sums(chances)
-    if not (whole := totals[-1] + chances[-1]).sum().isfinite():
+    whole = totals[-1] + chances[-1]
+    if not whole.sum().isfinite():
         raise FloatingPointError
     levels = whole * (1 - torch.rand(len(whole), generator=random, device=whole.device))
     return totals[1:].lt_(levels).sum(0).long()

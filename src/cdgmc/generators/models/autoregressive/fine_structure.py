@@ -27,30 +27,33 @@ class FineStructure:
         cls, values: np.ndarray, marginal: Marginal, on_grid: bool, min_count: int
     ) -> "FineStructure":
         start, end = marginal.segment_around(values)
-        spread = values[end - start > on_grid]
+        spread = values[_is_spread(start, end, on_grid)]
         if len(spread) < min_count:
             return cls()
         texture = cls(lattice=_lattice(np.unique(values), on_grid))
         unit = texture.lattice[0] if texture.lattice else 1
         gains = {p: _gain(spread, p, unit) for p in _PERIODS if on_grid and p % unit == 0}
-        if gains and gains[period := max(gains, key=gains.__getitem__)] > _WORTH_A_PERIOD:
-            texture.period = period
-            texture.phases = Marginal.learn(spread % period, True, 1, min_count)
+        if gains and max(gains.values()) > _WORTH_A_PERIOD:
+            texture.period = max(gains, key=gains.__getitem__)
+            phases = spread % texture.period
+            texture.phases = Marginal.learn(phases, on_grid=True, bins=1, min_count=min_count)
         return texture
 
     def nearest(self, values: np.ndarray, marginal: Marginal, on_grid: bool) -> np.ndarray:
         """The closest values that could have been drawn."""
         values = marginal.nearest(values, on_grid)
-        (start, end), moved = marginal.segment_around(values), values
+        start, end = marginal.segment_around(values)
+        moved = values
         if self.phases:
             moved = values - values % self.period + self.phases.nearest(values % self.period, True)
-        return np.where(end - start > on_grid, self._on_lattice(moved), values)
+        return np.where(_is_spread(start, end, on_grid), self._on_lattice(moved), values)
 
     def applied(self, values: np.ndarray, marginal: Marginal, on_grid: bool) -> np.ndarray:
         if not (self.phases or self.lattice):
             return values
-        (start, end), moved = marginal.segment_around(values), values
-        is_spread = end - start > on_grid
+        start, end = marginal.segment_around(values)
+        moved = values
+        is_spread = _is_spread(start, end, on_grid)
         if self.phases:
             # Count along the segment in cycles, each weighted by how common its phases are.
             first, last = (self._cycles(self.phases, edge) for edge in (start, end))
@@ -77,6 +80,11 @@ class FineStructure:
         return cls(period, phases and Marginal(*phases), lattice)
 
 
+def _is_spread(start: np.ndarray, end: np.ndarray, on_grid: bool) -> np.ndarray:
+    """Whether a segment holds more than a single value."""
+    return np.asarray(end - start > (1 if on_grid else 0))
+
+
 def _gain(values: np.ndarray, period: int, unit: float) -> float:
     """How far the phases are from even, less what chance gives."""
     if np.subtract(*np.quantile(values, [0.9, 0.1])) < 3 * period:
@@ -96,7 +104,8 @@ def _lattice(levels: np.ndarray, on_grid: bool) -> tuple[float, float] | None:
         return float(divisor), float(levels[0] % divisor)
     smallest = np.quantile(gaps, 0.02, method="nearest")
     unit = gaps[np.abs(gaps - smallest) <= (1 if on_grid else 1e-3 * smallest)].mean()
-    if unit < 1.5 * on_grid or np.ptp(levels) > 1e9 * unit:
+    least_unit = 1.5 if on_grid else 0.0
+    if unit < least_unit or np.ptp(levels) > 1e9 * unit:
         return None
     # From the densest place outwards, so that the unit is known well before it must reach far.
     point = levels[np.argmin(levels[8:] - levels[:-8]) + 4]
@@ -109,6 +118,6 @@ def _lattice(levels: np.ndarray, on_grid: bool) -> tuple[float, float] | None:
         point += shift
     errors = np.abs(point + unit * multiples - nearest)
     fits = errors <= (0.55 if on_grid else 1e-4 * unit)
-    return (
-        (float(unit), float(point % unit)) if fits.mean() > 0.98 and unit >= 1.5 * on_grid else None
-    )
+    if fits.mean() > 0.98 and unit >= least_unit:
+        return float(unit), float(point % unit)
+    return None

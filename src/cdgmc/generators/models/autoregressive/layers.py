@@ -24,15 +24,14 @@ def _freedom(tokens: Tokens) -> np.ndarray:
     """How fast each token's own weights learn. A light bin relies on those of its neighbours."""
     freedom = np.ones(tokens.count)
     if not tokens.is_label:
-        freedom[: tokens.bins] = (tokens.least_freedom + 3 * np.diff(tokens.binned.cuts)).clip(
-            max=1
-        )
+        masses = np.diff(tokens.binned.cuts)
+        freedom[: tokens.bins] = (tokens.least_freedom + 3 * masses).clip(max=1)
     return freedom
 
 
 def _constants(*arrays: np.ndarray) -> list[Tensor]:
     # Not buffers: they follow from the tokens, and must exist when built on the meta device.
-    return [torch.tensor(each, dtype=torch.float32, device="cpu") for each in arrays]
+    return [torch.tensor(array, dtype=torch.float32, device="cpu") for array in arrays]
 
 
 def _squares(values: Tensor) -> Tensor:
@@ -44,15 +43,15 @@ class Embedding(nn.Module):
 
     def __init__(self, tokens: Sequence[Tokens], features: int, width: int) -> None:
         super().__init__()
-        self._freedom = _constants(np.concatenate([_freedom(each) for each in tokens]))
+        self._freedom = _constants(np.concatenate(list(map(_freedom, tokens))))
         self.vectors = nn.Parameter(torch.empty(len(self._freedom[0]), width))
         self.projections = nn.Parameter(torch.empty(len(tokens), features, width))
 
     def forward(self, numbers: Tensor, features: Tensor, *, columns: slice = ALL) -> Tensor:
         """`numbers` count through the tokens of all columns."""
         vectors = self.vectors * self._freedom[0].to(numbers.device)[:, None]
-        own = vectors.index_select(0, numbers.flatten()).view(*numbers.shape, -1)
-        return own.baddbmm_(features, self.projections[columns])
+        looked_up = vectors.index_select(0, numbers.flatten()).view(*numbers.shape, -1)
+        return looked_up.baddbmm_(features, self.projections[columns])
 
     def row_norms(self, inputs: list[Tensor], slopes: Tensor) -> Norms:
         sizes, freedom = _squares(slopes), self._freedom[0].to(slopes.device)[inputs[0]]
@@ -102,33 +101,30 @@ class Head(nn.Module):
 
     def __init__(self, tokens: Sequence[Tokens], members: list[int], width: int) -> None:
         super().__init__()
-        self.members, self.size = members, max(tokens[at].count for at in members)
+        self.members, self.size = members, max(tokens[member].count for member in members)
         shape = len(members), self.size
-        base, own, (is_bin, scores) = (
-            np.full(shape, FORBIDDEN),
-            np.ones(shape),
-            np.zeros((2, *shape)),
-        )
+        base, freedom = np.full(shape, FORBIDDEN), np.ones(shape)
+        is_bin, scores = np.zeros(shape), np.zeros(shape)
         waves = np.zeros((len(members), _WAVES_OUT, self.size))
-        for row, each in enumerate(tokens[at] for at in members):
+        for row, column in enumerate(tokens[member] for member in members):
             with np.errstate(divide="ignore"):
-                base[row, : each.count] = np.log(each.shares).clip(min=FORBIDDEN)
-            own[row, : each.count] = _freedom(each)
-            if not each.is_label and each.bins > 2:
-                middles = (each.binned.cuts[1:] + each.binned.cuts[:-1]) / 2
-                is_bin[row, : each.bins], scores[row, : each.bins] = 1, ndtri(middles)
+                base[row, : column.count] = np.log(column.shares).clip(min=FORBIDDEN)
+            freedom[row, : column.count] = _freedom(column)
+            if not column.is_label and column.bins > 2:
+                middles = (column.binned.cuts[1:] + column.binned.cuts[:-1]) / 2
+                is_bin[row, : column.bins], scores[row, : column.bins] = 1, ndtri(middles)
                 orders = np.arange(1, _WAVES_OUT + 1)[:, None]
-                waves[row, :, : each.bins] = np.cos(np.pi * orders * middles) / orders**0.5
-        self._linear = _constants(own[:, None], waves)
+                waves[row, :, : column.bins] = np.cos(np.pi * orders * middles) / orders**0.5
+        self._linear = _constants(freedom[:, None], waves)
         self._peak = _constants(base[:, None], is_bin[:, None], scores[:, None])
         self.single = nn.Parameter(torch.empty(len(members), width + 1, self.size))
         self.smooth = nn.Parameter(torch.empty(len(members), width + 1, _WAVES_OUT + 2))
 
     def forward(self, hidden: Tensor, *, columns: slice = ALL) -> Tensor:
         """The peak's centre and sharpness, and then a number for each token."""
-        own, waves = (each[columns].to(hidden.device) for each in self._linear)
+        freedom, waves = (constant[columns].to(hidden.device) for constant in self._linear)
         smooth = self.smooth[columns]
-        weights = torch.baddbmm(self.single[columns] * own, smooth[:, :, 2:], waves)
+        weights = torch.baddbmm(self.single[columns] * freedom, smooth[:, :, 2:], waves)
         weights = torch.cat([smooth[:, :, :2], weights], 2)
         if len(weights) > 1:
             return torch.baddbmm(weights[:, -1:], hidden, weights[:, :-1])
@@ -138,7 +134,7 @@ class Head(nn.Module):
 
     def logits(self, hidden: Tensor, trend: Tensor, columns: slice = ALL) -> Tensor:
         """`trend` is each column's expected score."""
-        base, is_bin, scores = (each[columns].to(hidden.device) for each in self._peak)
+        base, is_bin, scores = (constant[columns].to(hidden.device) for constant in self._peak)
         centre, sharpness, free = self(hidden, columns=columns).split([1, 1, self.size], 2)
         logits = free + base
         if not self._peak[1][columns].any():
@@ -154,17 +150,15 @@ class Head(nn.Module):
 
     def places(self, row: int, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """For one column's tokens: which are ordered bins, and their scores."""
-        is_bin, scores = (each[row, 0][chosen].double() for each in self._peak[1:])
+        is_bin, scores = (constant[row, 0][chosen].double() for constant in self._peak[1:])
         return is_bin, scores
 
     def row_norms(self, inputs: list[Tensor], slopes: Tensor) -> Norms:
-        own, waves = (each.to(slopes.device) for each in self._linear)
-        sizes, (peak, free) = (
-            1 + _squares(inputs[0]).t(),
-            slopes.transpose(0, 1).tensor_split([2], 2),
-        )
+        freedom, waves = (constant.to(slopes.device) for constant in self._linear)
+        sizes = 1 + _squares(inputs[0]).t()
+        peak, free = slopes.transpose(0, 1).tensor_split([2], 2)
         smooth = _squares(peak) + _squares(free @ waves.mT)
         return {
-            self.single: (sizes * _squares(free * own)).sum(0).sqrt(),
+            self.single: (sizes * _squares(free * freedom)).sum(0).sqrt(),
             self.smooth: (sizes * smooth).sum(0).sqrt(),
         }

@@ -35,6 +35,7 @@ _CELLS_A_PASS = 2**12
 _ROWS_A_PASS = 4096
 _ROWS_TO_MATCH = 8192
 _FEWEST_DRAWN = 64
+_STEPS, _GAINED_AT, _TIMES_HALVED, _BEST_LOSS = range(4)  # positions in `progress`
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -98,7 +99,7 @@ class _Network(ColumnwiseNetwork):
     def _adam(self, decay: float) -> list[torch.optim.Optimizer]:
         trend = self.learner.trend.weights
         parameters: list[dict[str, Any]] = [
-            {"params": [each for each in self.learner.parameters() if each is not trend]},
+            {"params": [weights for weights in self.learner.parameters() if weights is not trend]},
             {"params": [trend], "weight_decay": 0.0},
         ]
         return [
@@ -160,16 +161,16 @@ class _EarlyStopping(_Network):
         order = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
         self.learner.start_from_regression(data.take(order[count:][:_REGRESSION_ROWS]))
         self.average.load_state_dict(self.learner.state_dict())
-        self._held_out = order[: count or None].to(data.hot.device)
-        self._is_trained = data.hot.new_ones(rows, dtype=torch.bool).index_fill_(
-            0, self._held_out[:count], False
-        )
+        # A table too small to hold any row out is judged on all of its rows.
+        self._held_out = (order[:count] if count else order).to(data.hot.device)
+        self._is_trained = data.hot.new_ones(rows, dtype=torch.bool)
+        self._is_trained.index_fill_(0, self._held_out[:count], False)
 
     def optimizers(self) -> list[torch.optim.Optimizer]:
         return self._adam(self._decay)
 
     def step(self, session: Session, batch: Tensor) -> dict[str, Tensor]:
-        self.progress[0] += 1
+        self.progress[_STEPS] += 1
         steps, _, halvings, _ = self.progress.tolist()
         for group in session.optimizers[0].param_groups:
             group["lr"] = self._rate * min(1, steps / 20) / 2**halvings
@@ -186,19 +187,20 @@ class _EarlyStopping(_Network):
     def end_epoch(self, session: Session) -> dict[str, float]:
         passes = self._passes(session.data.take(self._held_out))
         total = sum(self.average.surprise(rows).sum().item() for rows in passes)
-        loss, (steps, gained_at, _, best) = total / len(self._held_out), self.progress.tolist()
+        loss = total / len(self._held_out)
+        steps, gained_at, _, best = self.progress.tolist()
         if loss < best:
             self.generator.load_state_dict(self.average.state_dict())
-            self.progress[3] = loss
+            self.progress[_BEST_LOSS] = loss
         if loss < best - 3e-4 * len(self._tokens):
-            self.progress[1] = steps
+            self.progress[_GAINED_AT] = steps
         elif steps - gained_at >= self._patience:
-            self.progress[1] = steps
-            self.progress[2] += 1
+            self.progress[_GAINED_AT] = steps
+            self.progress[_TIMES_HALVED] += 1
         return {"held out": loss}
 
     def is_finished(self) -> bool:
-        return bool(self.progress[2] > _HALVINGS)
+        return bool(self.progress[_TIMES_HALVED] > _HALVINGS)
 
     @torch.no_grad()
     def end(self, session: Session) -> None:

@@ -22,14 +22,15 @@ class Predictor(nn.Module):
     def __init__(self, tokens: Sequence[Tokens], hidden: Sequence[int]) -> None:
         super().__init__()
         self.tokens, self.widths = tokens, hidden
-        self._firsts = np.cumsum([0, *(each.count for each in tokens[:-1])]).tolist()
-        self._is_number = [float(not each.is_label) for each in tokens]
+        self._firsts = np.cumsum([0, *(column.count for column in tokens[:-1])]).tolist()
+        self._is_number = [float(not column.is_label) for column in tokens]
         self.embedding = Embedding(tokens, 2 * (1 + _WAVES_IN), hidden[0])
         self.view, self.trend = View(len(tokens), hidden[0]), Trend(len(tokens))
         self.layers = nn.ModuleList(nn.Linear(a, b) for a, b in pairwise(hidden))
         by_size: dict[int, list[int]] = {}
-        for at, each in enumerate(tokens):
-            by_size.setdefault(math.ceil(math.log(max(each.count, 2) / 2.5, 3)), []).append(at)
+        for position, column in enumerate(tokens):
+            size_class = math.ceil(math.log(max(column.count, 2) / 2.5, 3))
+            by_size.setdefault(size_class, []).append(position)
         self.every_head = [Head(tokens, members, hidden[-1]) for members in by_size.values()]
         self.heads = nn.ModuleList(self.every_head)
 
@@ -48,13 +49,13 @@ class Predictor(nn.Module):
         products.diagonal().add_(_RIDGE)
         factor = torch.linalg.cholesky(products)  # its corners serve every shorter prefix
         for head in self.every_head:
-            for row, at in enumerate(head.members):
-                is_bin, places = head.places(row, rows.hot[:, at].long())
-                if not (at and places.any()):
+            for row, position in enumerate(head.members):
+                is_bin, places = head.places(row, rows.hot[:, position].long())
+                if not (position and places.any()):
                     continue
-                earlier, corner = scores[:, : 2 * at], factor[: 2 * at, : 2 * at]
+                earlier, corner = scores[:, : 2 * position], factor[: 2 * position, : 2 * position]
                 weights = torch.cholesky_solve((places @ earlier)[:, None], corner)[:, 0]
-                self.trend.weights[at, : 2 * at] = weights.float()
+                self.trend.weights[position, : 2 * position] = weights.float()
                 error = ((earlier @ weights - places) * is_bin).square().mean()
                 gain = (places.square().mean() / (error + 1e-4)).log().clamp(min=0)
                 head.smooth[row, -1, 1] = gain.item() / 4  # half the sharpness that would fit
@@ -87,21 +88,23 @@ class Predictor(nn.Module):
         embedded = self.embed(chosen, scores.view(-1, count, 2).transpose(0, 1))
         hidden, trend = self.hidden(_SumOfEarlier.apply(embedded)), self.trend(scores[None])  # type: ignore[no-untyped-call]
         hidden = hidden if kept is None else hidden * kept
-        starts = np.cumsum([2 * count, *(each.span_width for each in self.tokens)]).tolist()
-        order = chosen.new_tensor([at for head in self.every_head for at in head.members])
+        starts = np.cumsum([2 * count, *(column.span_width for column in self.tokens)]).tolist()
+        order = chosen.new_tensor([member for head in self.every_head for member in head.members])
         sizes = [len(head.members) for head in self.every_head]
-        parts = (each.index_select(0, order).split(sizes) for each in (hidden, trend, chosen))
+        parts = (tensor.index_select(0, order).split(sizes) for tensor in (hidden, trend, chosen))
         total: Tensor = 0 * trend.sum(0)  # DP-SGD wants its gradient, also with only labels
-        for head, own_hidden, own_trend, own_chosen in zip(self.every_head, *parts, strict=True):
-            logits = head.logits(own_hidden, own_trend)
-            for row, at in enumerate(head.members):
-                if (tokens := self.tokens[at]).span_width:
-                    allowed = token_weights(tokens, rows.scalars[:, starts[at] : starts[at + 1]])
+        for head, head_hidden, head_trend, head_chosen in zip(self.every_head, *parts, strict=True):
+            logits = head.logits(head_hidden, head_trend)
+            for row, position in enumerate(head.members):
+                tokens = self.tokens[position]
+                if tokens.span_width:
+                    spans = rows.scalars[:, starts[position] : starts[position + 1]]
+                    allowed = token_weights(tokens, spans)
                     # The rules' ranges and labels leave out some real cells, which count as free.
-                    allowed.masked_fill_(allowed.gather(0, own_chosen[row, None]) == 0, 1.0)
+                    allowed.masked_fill_(allowed.gather(0, head_chosen[row, None]) == 0, 1.0)
                     # A constant, so the gradient need not know of it.
                     logits.detach()[row, :, : tokens.count] += allowed.clamp_(min=1e-6).log_().t()
-            total = total - logits.log_softmax(2).gather(2, own_chosen[:, :, None]).sum((0, 2))
+            total = total - logits.log_softmax(2).gather(2, head_chosen[:, :, None]).sum((0, 2))
         return total
 
 
@@ -130,9 +133,9 @@ def token_weights(tokens: Tokens, spans: Tensor) -> Tensor:
     cuts, edges = spans.new_tensor(tokens.binned.cuts)[:, None], spans.t().contiguous()
     ranks = len(edges) - len(tokens.sides) - len(tokens.gaps)
 
-    def overlap(at: int) -> Tensor:
-        end = torch.minimum(edges[at + 1], cuts[1:])
-        return end.sub_(torch.maximum(edges[at], cuts[:-1])).clamp_(min=0)
+    def overlap(first: int) -> Tensor:
+        end = torch.minimum(edges[first + 1], cuts[1:])
+        return end.sub_(torch.maximum(edges[first], cuts[:-1])).clamp_(min=0)
 
     bins = overlap(0)
     for hole in range(2, ranks, 2):

@@ -60,9 +60,19 @@ class Tokens:
         else:
             plain = Marginal.learn(values, on_grid, bins, min_count)
             texture = texture if made_up else FineStructure.learn(values, plain, on_grid, min_count)
-        freedom = 0.0 if made_up else min(len(values) / _ROWS_FOR_FREEDOM, 0.3)
         tokens = cls(
-            column, clauses, on_grid, is_label, 0, [], [], [], freedom, plain, plain, [texture] * 2
+            column=column,
+            clauses=clauses,
+            on_grid=on_grid,
+            is_label=is_label,
+            anchor=0,
+            sides=[],
+            gaps=[],
+            shares=[],
+            least_freedom=0.0 if made_up else min(len(values) / _ROWS_FOR_FREEDOM, 0.3),
+            binned=plain,
+            plain=plain,
+            textures=[texture, texture],
         )
         allowed = tokens.feasible(steps)
         if not (is_label or made_up):
@@ -93,15 +103,16 @@ class Tokens:
             coded = self._coded(values, free)
             marginal = Marginal.learn(coded, self.on_grid, bins, min_count)
             start, end = self._span(marginal, free.low, free.high, free)
-            finest = self.on_grid or 1e-6 * self.plain.extent or 1.0
+            finest = 1.0 if self.on_grid else 1e-6 * self.plain.extent or 1.0
             surprise = marginal.surprise(coded, finest) + np.log((end - start).clip(min=1e-4))
-            return float(surprise.mean()) + _WORTH_AN_ANCHOR * bool(anchor)
+            return float(surprise.mean()) + (_WORTH_AN_ANCHOR if anchor else 0.0)
 
         if anchors := [side for side in varying if np.isfinite(free.edge(side)).all()]:
             self.anchor = min([0, *anchors], key=cost)
         inner = np.ones(len(values), bool)
         for side in (side for side in varying if side != self.anchor):
-            if (on_it := inner & _is_at(values, free.edge(side))).sum() >= min_count:
+            on_it = inner & _is_at(values, free.edge(side))
+            if on_it.sum() >= min_count:
                 self.sides.append(side)
                 inner &= ~on_it
         if inner.sum() < min_count:
@@ -122,10 +133,11 @@ class Tokens:
     @property
     def span_width(self) -> int:
         """How many numbers `spans` gives a row; 0 for a column that no rule limits."""
-        own = (
-            [w > 0 for a in c["atoms"] for at, w in a[0] if at == self.column] for c in self.clauses
-        )
-        holes = sum(len(set(signs)) == 2 for signs in own)
+        holes = 0
+        for clause in self.clauses:
+            terms = (term for atom in clause["atoms"] for term in atom[0])
+            if len({weight > 0 for column, weight in terms if column == self.column}) == 2:
+                holes += 1  # it has both a lower and an upper bound, of which one must hold
         is_limited = self.clauses or self.presence is not None
         return 2 + 2 * holes + len(self.sides) + len(self.gaps) if is_limited else 0
 
@@ -143,16 +155,16 @@ class Tokens:
         """Each row's token, the normal score of its value, and the log score of what is binned."""
         present = states == PRESENT
         values = np.where(present, steps[self.column], 0.0)
-        ranks = self.binned.rank(coded := self._coded(values, allowed))
+        coded = self._coded(values, allowed)
+        ranks = self.binned.rank(coded)
         chosen = self.binned.bin_of(ranks)
         for number, side in reversed(list(enumerate(self.sides, self.bins))):
-            chosen[_is_at(values, allowed.edge(side)) if side else allowed.low == allowed.high] = (
-                number
-            )
+            on_it = _is_at(values, allowed.edge(side)) if side else allowed.low == allowed.high
+            chosen[on_it] = number
         for number, state in enumerate(self.gaps, self.bins + len(self.sides)):
             chosen[states == state] = number
-        own = ranks if self.binned is self.plain else self.plain.rank(values)
-        scores = ndtri(own.clip(5e-4, 1 - 5e-4)), self.binned.log_score(coded)
+        plain_ranks = ranks if self.binned is self.plain else self.plain.rank(values)
+        scores = ndtri(plain_ranks.clip(5e-4, 1 - 5e-4)), self.binned.log_score(coded)
         return chosen, np.where(present, scores, 0)
 
     def spans(
@@ -166,11 +178,15 @@ class Tokens:
         reach = _POINT * self.plain.extent if widen and not self.on_grid else 0.0
         low, high = allowed.low - reach, allowed.high + reach
         inner = {1: low, -1: high}
-        for side in filter(None, self.sides) if self.on_grid else ():  # it has its own token
-            inner[side] = side * np.maximum(side * inner[side], side * base.edge(side) + 1)
+        for side in self.sides:
+            if side and self.on_grid:  # the bound has its own token, so the bins end a step inside
+                inner[side] = side * np.maximum(side * inner[side], side * base.edge(side) + 1)
         parts = list(self._span(self.binned, inner[1], inner[-1], base))
         for bottom, top in allowed.holes:
-            inside = float(self.on_grid) or np.spacing(np.abs(np.nan_to_num([bottom, top])).max(0))
+            if self.on_grid:
+                inside = 1.0
+            else:
+                inside = np.spacing(np.abs(np.nan_to_num([bottom, top])).max(0))
             parts += self._span(self.binned, bottom + inside, top - inside, base)
         widened, is_forced = allowed._replace(low=low, high=high), base.low == base.high
         if 0 in self.sides:
@@ -194,19 +210,19 @@ class Tokens:
         random: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Values and states for these tokens."""
-        cuts, at = self.binned.cuts, chosen.clip(max=self.bins - 1)
-        start = np.maximum(cuts[at], spans[:, 0])
-        end = np.maximum(start, np.minimum(cuts[at + 1], spans[:, 1]))
+        cuts, bins = self.binned.cuts, chosen.clip(max=self.bins - 1)
+        start = np.maximum(cuts[bins], spans[:, 0])
+        end = np.maximum(start, np.minimum(cuts[bins + 1], spans[:, 1]))
         values, again = np.zeros(len(chosen)), np.ones(len(chosen), bool)
         for _ in range(8 if allowed.holes else 1):
             coded = self.binned.value_at(start + (end - start) * random.random(len(chosen)))
             coded = self.textures[0].applied(coded, self.binned, self.on_grid)
             coded = np.rint(coded) if self.on_grid else coded
             drawn = self._origin(base) + (self.anchor or 1) * coded
-            values = np.where(
-                again, np.minimum(np.maximum(drawn, allowed.low), allowed.high), values
-            )
-            if not (again := ~allowed.contains(values)).any():
+            drawn = np.minimum(np.maximum(drawn, allowed.low), allowed.high)
+            values = np.where(again, drawn, values)
+            again = ~allowed.contains(values)
+            if not again.any():
                 break
         if self.anchor:  # a likely distance can still end on a Sunday
             near = self.textures[1].nearest(values, self.plain, self.on_grid)
@@ -216,9 +232,8 @@ class Tokens:
         for number, side in enumerate(self.sides, self.bins):
             values = np.where(chosen == number, base.edge(side), values)
         states = np.take([PRESENT] * (self.bins + len(self.sides)) + self.gaps, chosen)
-        return np.where(
-            states == PRESENT, np.nan_to_num(values, posinf=0, neginf=0), np.nan
-        ), states
+        values = np.nan_to_num(values, posinf=0, neginf=0)
+        return np.where(states == PRESENT, values, np.nan), states
 
     def _origin(self, base: Feasible) -> np.ndarray | float:
         if not self.anchor:
@@ -235,16 +250,19 @@ class Tokens:
     def _span(
         self, marginal: Marginal, low: np.ndarray, high: np.ndarray, base: Feasible
     ) -> tuple[np.ndarray, np.ndarray]:
-        first, last = (self._coded(each, base) for each in (low, high)[:: self.anchor or 1])
-        start = marginal.below(first - self.on_grid / 2)
-        return start, np.maximum(start, marginal.up_to(last + self.on_grid / 2))
+        first, last = self._coded(low, base), self._coded(high, base)
+        if self.anchor < 0:  # distances from the upper bound fall as values rise
+            first, last = last, first
+        half_step = 0.5 if self.on_grid else 0.0
+        start = marginal.below(first - half_step)
+        return start, np.maximum(start, marginal.up_to(last + half_step))
 
     def to_json(self) -> dict[str, Any]:
         plain = None if self.plain is self.binned else self.plain.to_json()
         return vars(self) | {
             "binned": self.binned.to_json(),
             "plain": plain,
-            "textures": [each.to_json() for each in self.textures],
+            "textures": [texture.to_json() for texture in self.textures],
         }
 
     @classmethod
@@ -252,7 +270,7 @@ class Tokens:
         binned = Marginal(*saved["binned"])
         plain = Marginal(*saved["plain"]) if saved["plain"] else binned
         arguments: dict[str, Any] = saved | {"binned": binned, "plain": plain}
-        arguments["textures"] = [FineStructure.from_json(*each) for each in saved["textures"]]
+        arguments["textures"] = [FineStructure.from_json(*texture) for texture in saved["textures"]]
         return cls(**arguments)
 
 
