@@ -25,13 +25,13 @@ def distributions(tables: Tables, distances: Mapping[str, Any]) -> list[Picture]
     """The least faithful columns first."""
     names, pictures = tables.names, []
     for name in sorted(names, key=lambda name: -distances[name]["jensen_shannon"])[:_MOST_COLUMNS]:
-        at, figure = names.index(name), Figure((3.3, 1.9))
-        field = tables.fields[at]
+        column, figure = names.index(name), Figure((3.3, 1.9))
+        field = tables.fields[column]
         axes = figure.add_axes(
             (0.42, 0.14, 0.53, 0.83) if field.is_category else (0.15, 0.14, 0.75, 0.8)
         )
         draw = _bars if field.is_category else _histogram
-        draw(axes, field, tables.real[:, at], tables.synthetic[:, at])
+        draw(axes, field, tables.real[:, column], tables.synthetic[:, column])
         pictures.append((name, svg(figure)))
     return pictures
 
@@ -63,8 +63,11 @@ def rule_scatters(tables: Tables, rules: Sequence[Shape], real_rows: bool) -> li
 
 def _scatter(tables: Tables, shape: Shape, real_rows: bool) -> bytes:
     figure, columns = Figure((5.4, 2.7), layout="constrained"), shape.columns
-    edges = [_edges(tables.real[:, at], tables.fields[at], 30) for at in columns]
-    x, y = (np.linspace(e[0] - np.ptp(e) / 10, e[-1] + np.ptp(e) / 10, 200) for e in edges)
+    edges = [_edges(tables.real[:, column], tables.fields[column], 30) for column in columns]
+    x, y = (
+        np.linspace(bounds[0] - np.ptp(bounds) / 10, bounds[-1] + np.ptp(bounds) / 10, 200)
+        for bounds in edges
+    )
     grid = np.zeros((len(x) * len(y), max(columns) + 1))
     grid[:, columns] = np.stack(np.meshgrid(x, y), 2).reshape(-1, 2)
     forbidden = np.where(shape.holds(grid), np.nan, 1).reshape(len(y), len(x))
@@ -78,7 +81,7 @@ def _scatter(tables: Tables, shape: Shape, real_rows: bool) -> bytes:
         axes.imshow(forbidden, shade, extent=extent, origin="lower", aspect="auto")
         if axes is right or real_rows:
             points = at_most(_MOST_POINTS, rows[:, columns], 0).T
-            axes.scatter(*points, 4, colour, alpha=0.5, linewidths=0, rasterized=True)
+            axes.scatter(*points, s=4, c=colour, alpha=0.5, linewidths=0, rasterized=True)
         elif (counts := _safe(np.histogramdd(rows[:, columns], edges)[0])).any():
             scale = LogNorm(FEWEST_ROWS / 4, counts.max())
             axes.pcolormesh(*edges, counts.T, cmap="Greys", norm=scale, rasterized=True)
@@ -92,31 +95,34 @@ def _scatter(tables: Tables, shape: Shape, real_rows: bool) -> bytes:
 
 def _histogram(axes: Axes, field: Field, real: np.ndarray, fake: np.ndarray) -> None:
     edges = _edges(real, field, 24)
-    counts = [np.histogram(each.clip(edges[0], edges[-1]), edges)[0] for each in (real, fake)]
+    counts = [np.histogram(values.clip(edges[0], edges[-1]), edges)[0] for values in (real, fake)]
     axes.stairs(_safe(counts[0]) / len(real), edges, fill=True, color=REAL, alpha=0.4)
     axes.stairs(counts[1] / len(fake), edges, color=SYNTHETIC, linewidth=1.5)
     axes.yaxis.set_major_locator(MaxNLocator(3))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.yaxis.set_major_formatter(PercentFormatter(xmax=1, decimals=0))
     _ticks(axes.xaxis, field)
 
 
 def _bars(axes: Axes, field: Field, real: np.ndarray, fake: np.ndarray) -> None:
     labels = field.column.type.labels
     known, new = (
-        np.bincount(e[e >= 0].astype(int), minlength=len(labels) + 1) for e in (real, fake)
+        np.bincount(codes[codes >= 0].astype(int), minlength=len(labels) + 1)
+        for codes in (real, fake)
     )
-    shown = [
-        at for at in np.argsort(-known, kind="stable")[:_MOST_BARS] if known[at] >= FEWEST_ROWS
-    ]
-    names = [*(shortened(labels[at]) for at in shown), "(others)"]
-    known, new = (np.r_[each[shown], each.sum() - each[shown].sum()] for each in (known, new))
-    places = np.arange(len(names) - (not known[-1] and not new[-1]))
+    commonest = np.argsort(-known, kind="stable")[:_MOST_BARS]
+    shown = [code for code in commonest if known[code] >= FEWEST_ROWS]
+    names = [*(shortened(labels[code]) for code in shown), "(others)"]
+    known, new = (
+        np.r_[counts[shown], counts.sum() - counts[shown].sum()] for counts in (known, new)
+    )
+    has_others = known[-1] or new[-1]
+    places = np.arange(len(names) if has_others else len(shown))
     axes.barh(places - 0.2, _safe(known[places]) / len(real), 0.4, color=REAL, alpha=0.5)
     axes.barh(places + 0.2, new[places] / len(fake), 0.4, color=SYNTHETIC)
     axes.set_yticks(places, names[: len(places)], fontsize=8)
     axes.invert_yaxis()
     axes.xaxis.set_major_locator(MaxNLocator(3))
-    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
+    axes.xaxis.set_major_formatter(PercentFormatter(xmax=1, decimals=0))
 
 
 def _safe(counts: np.ndarray) -> np.ndarray:
@@ -139,7 +145,7 @@ def _edges(real: np.ndarray, field: Field, bins: int) -> np.ndarray:
 
 
 def _ticks(axis: Axis, field: Field) -> None:
-    own = field.column.type
-    axis.set_major_locator(MaxNLocator(2 if own.kind == "time" else 4, integer=own.step == 1))
-    if own.kind == "time":
+    is_time, is_whole = field.column.type.kind == "time", field.column.type.step == 1
+    axis.set_major_locator(MaxNLocator(2 if is_time else 4, integer=is_whole))
+    if is_time:
         axis.set_major_formatter(lambda seconds, _: str(np.datetime64(round(seconds), "s"))[:10])

@@ -50,27 +50,28 @@ class ClosestRecord:
     def share(self, rows: np.ndarray) -> float:
         """Of rows that are nearer to a real row than that row's own nearest neighbour is."""
         points = self._embed(at_most(_QUERIES, rows, self._seed))
-        nearest = self._real[self._index.kneighbors(points, 1, False)[:, 0]]
-        neighbour = self._real[self._index.kneighbors(nearest, 2, False)[:, 1]]
+        nearest = self._real[self._index.kneighbors(points, 1, return_distance=False)[:, 0]]
+        neighbour = self._real[self._index.kneighbors(nearest, 2, return_distance=False)[:, 1]]
         return self._nearer(points, nearest, neighbour)
 
     def own_share(self) -> float | None:
         """The same of real rows, each left out in turn. Fresh rows would have about this share."""
         if len(self._real) < 3:
             return None
-        own = at_most(_QUERIES, np.arange(len(self._real)), self._seed)[:, None]
-        nearest = self._nearest_besides(own)
-        neighbour = self._nearest_besides(np.hstack([nearest, own]))
-        return self._nearer(*(self._real[each[:, 0]] for each in (own, nearest, neighbour)))
+        queried = at_most(_QUERIES, np.arange(len(self._real)), self._seed)[:, None]
+        nearest = self._nearest_besides(queried)
+        neighbour = self._nearest_besides(np.hstack([nearest, queried]))
+        return self._nearer(*(self._real[found[:, 0]] for found in (queried, nearest, neighbour)))
 
     def _nearest_besides(self, rows: np.ndarray) -> np.ndarray:
         """To the first of each line's rows, and none of them."""
-        found = self._index.kneighbors(self._real[rows[:, 0]], rows.shape[1] + 1, False)
+        points = self._real[rows[:, 0]]
+        found = self._index.kneighbors(points, rows.shape[1] + 1, return_distance=False)
         is_other = (found[:, :, None] != rows[:, None]).all(2)
         return np.take_along_axis(found, is_other.argmax(1, keepdims=True), 1)
 
     def _nearer(self, points: np.ndarray, nearest: np.ndarray, neighbour: np.ndarray) -> float:
-        outer, inner = (np.linalg.norm(each - nearest, axis=1) for each in (points, neighbour))
+        outer, inner = (np.linalg.norm(rows - nearest, axis=1) for rows in (points, neighbour))
         return float((self._weight * outer < inner).mean())
 
 
@@ -92,16 +93,16 @@ def learned_embedding(tables: Tables, target: int | None, seed: int) -> Embeddin
 
 def rank_embedding(reference: np.ndarray, sizes: list[int]) -> Embedding:
     """Numbers as their ranks from 0 to 1, and labels at a distance of 1 from each other."""
-    knots = list(map(_rank_knots, reference.T))
+    all_knots = list(map(_rank_knots, reference.T))
 
-    def column(values: np.ndarray, own: tuple[np.ndarray, np.ndarray], size: int) -> np.ndarray:
+    def column(values: np.ndarray, knots: tuple[np.ndarray, np.ndarray], size: int) -> np.ndarray:
         if size:  # rarer labels share the places of others
             corners = np.eye(min(size + 1, _MOST_LABELS), dtype=np.float32) * np.float32(0.5**0.5)
             return np.asarray(corners[np.nan_to_num(values + 1).astype(int) % len(corners)])
-        scaled = np.interp(values, *own)
+        scaled = np.interp(values, *knots)
         return np.where(np.isnan(values), -0.5, scaled)[:, None].astype(np.float32)
 
-    return lambda rows: np.hstack(list(map(column, rows.T, knots, sizes)))
+    return lambda rows: np.hstack(list(map(column, rows.T, all_knots, sizes)))
 
 
 def _rank_knots(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,17 +117,17 @@ def _rank_knots(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def nearest_distances(points: np.ndarray, among: np.ndarray, count: int = 1) -> np.ndarray:
     """(points, count). Computed anew from the rows found, so that equal rows give equal values."""
-    found = _index(among).kneighbors(points, min(count, len(among)), False)
+    found = _index(among).kneighbors(points, min(count, len(among)), return_distance=False)
     return np.asarray(np.linalg.norm(among[found] - points[:, None], axis=2))
 
 
 def _closer(tables: Tables, holdout: np.ndarray, seed: int) -> tuple[float, int]:
     """The share nearer to training than to an equally large holdout, with ties as halves."""
     count = min(len(tables.real), len(holdout), _MOST_COMPARED)
-    both = [at_most(count, each, seed + 1) for each in (tables.real, holdout)]
+    both = [at_most(count, rows, seed + 1) for rows in (tables.real, holdout)]
     embed = rank_embedding(np.vstack(both), tables.sizes)
     points = embed(at_most(_QUERIES, tables.synthetic, seed))
-    training, fresh = (nearest_distances(points, embed(each)) for each in both)
+    training, fresh = (nearest_distances(points, embed(rows)) for rows in both)
     return float(np.sign(fresh - training).mean(dtype=float) / 2 + 0.5), min(count, len(points))
 
 

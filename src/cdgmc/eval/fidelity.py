@@ -33,19 +33,19 @@ def fidelity(tables: Tables, associations: Sequence[np.ndarray]) -> dict[str, An
     """`associations` are the real and the synthetic matrix."""
     columns = column_distances(tables)
     first, second = np.triu_indices(len(columns), 1)
-    real, fake = (each[first, second] for each in associations)
+    real, fake = (matrix[first, second] for matrix in associations)
     gaps, names = np.abs(real - fake), tables.names
     worst = [
         {
-            "columns": [names[first[at]], names[second[at]]],
-            "real": float(real[at]),
-            "synthetic": float(fake[at]),
+            "columns": [names[first[pair]], names[second[pair]]],
+            "real": float(real[pair]),
+            "synthetic": float(fake[pair]),
         }
-        for at in np.argsort(-gaps, kind="stable")[:10]
+        for pair in np.argsort(-gaps, kind="stable")[:10]
     ]
     return {
-        "wasserstein": _mean([each["wasserstein"] for each in columns.values()]),
-        "jensen_shannon": _mean([each["jensen_shannon"] for each in columns.values()]),
+        "wasserstein": _mean([column["wasserstein"] for column in columns.values()]),
+        "jensen_shannon": _mean([column["jensen_shannon"] for column in columns.values()]),
         "association_difference": _mean(gaps.tolist()),
         "worst_pairs": worst,
         "columns": columns,
@@ -55,15 +55,15 @@ def fidelity(tables: Tables, associations: Sequence[np.ndarray]) -> dict[str, An
 def associations(rows: np.ndarray, sizes: Sequence[int], seed: int) -> np.ndarray:
     """Pearson's r between numbers, Cramér's V between labels, and else the correlation ratio."""
     frame = pd.DataFrame(at_most(_ROWS_FOR_PAIRS, rows, seed))
-    labels = [at for at, size in enumerate(sizes) if size]
-    numbers = [at for at, size in enumerate(sizes) if not size]
+    labels = [column for column, size in enumerate(sizes) if size]
+    numbers = [column for column, size in enumerate(sizes) if not size]
     centred, codes = frame[numbers] - frame[numbers].mean(), frame[labels].fillna(-1)
     found = np.eye(len(sizes))
     found[np.ix_(numbers, numbers)] = centred.corr()
-    for at in labels if numbers else ():
-        groups = centred.groupby(codes[at])
+    for column in labels if numbers else ():
+        groups = centred.groupby(codes[column])
         explained = (groups.sum() ** 2 / groups.count()).sum() / (centred**2).sum()
-        found[at, numbers] = found[numbers, at] = np.sqrt(explained)
+        found[column, numbers] = found[numbers, column] = np.sqrt(explained)
     for one, other in combinations(labels, 2):
         counts = crosstab(codes[one], codes[other]).count
         found[one, other] = found[other, one] = association(counts) if min(counts.shape) > 1 else 0

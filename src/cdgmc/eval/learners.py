@@ -68,15 +68,15 @@ class Task(NamedTuple):
         found = {}
         for family in families:
             is_cut = validation is None and family not in ("xgboost", "embedding_mlp")
-            own = train.split(_QUICK_ROWS)[0] if is_cut else train
+            examples = train.split(_QUICK_ROWS)[0] if is_cut else train
             grid = _GRIDS[family]
             settings = {name: values[0] for name, values in grid.items()}
             if validation is not None:
                 settings = max(
                     ParameterGrid(grid),
-                    key=lambda each: self._merit(self._score(family, each, own, validation)),
+                    key=lambda tried: self._merit(self._score(family, tried, examples, validation)),
                 )
-            found[family] = self._score(family, settings, own, test)
+            found[family] = self._score(family, settings, examples, test)
         papers = [scores for family, scores in found.items() if family != "embedding_mlp"]
         mean = {
             name: None if value is None else float(np.mean([row[name] or 0 for row in papers]))
@@ -103,7 +103,7 @@ class Task(NamedTuple):
             last = kind(max_iter=40, learning_rate_init=3e-3, random_state=seed, **settings)
         elif family == "random_forest":
             kind = RandomForestClassifier if classifies else RandomForestRegressor
-            last = kind(50, max_features="sqrt", random_state=seed, **settings)
+            last = kind(n_estimators=50, max_features="sqrt", random_state=seed, **settings)
         else:
             kind = AdaBoostClassifier if family == "adaboost" else DecisionTreeClassifier
             last = kind(random_state=seed, **settings)
@@ -141,11 +141,11 @@ def class_scores(truth: np.ndarray, chances: np.ndarray, binary: bool) -> dict[s
     classes, counts = np.unique(truth, return_counts=True)
     if len(classes) < 2:
         return dict.fromkeys(("f1", "weighted_f1", "auc"))
-    each = metrics.f1_score(truth, chances.argmax(1), labels=classes, average=None, zero_division=0)
+    f1 = metrics.f1_score(truth, chances.argmax(1), labels=classes, average=None, zero_division=0)
     areas = [metrics.roc_auc_score(truth == one, chances[:, one]) for one in classes]
     return {
-        "f1": float(each[1] if binary else each.mean()),
-        "weighted_f1": float(each @ (1 - counts / len(truth)) / (len(classes) - 1)),
+        "f1": float(f1[1] if binary else f1.mean()),
+        "weighted_f1": float(f1 @ (1 - counts / len(truth)) / (len(classes) - 1)),
         "auc": float(areas[1] if binary else np.mean(areas)),
     }
 

@@ -32,12 +32,12 @@ def traces(
     embed = rank_embedding(population, sizes)
     distances = nearest_distances(embed(records), embed(synthetic), _NEIGHBOURS) + 1e-3
     common = np.zeros(len(records))
-    for own, fake, real, size in zip(records.T, synthetic.T, population.T, sizes, strict=True):
+    for cells, fake, real, size in zip(records.T, synthetic.T, population.T, sizes, strict=True):
         edges = (
             np.arange(size) if size else np.quantile(np.nan_to_num(real), np.linspace(0, 1, 201))
         )
         counts = np.bincount(np.searchsorted(edges, fake), minlength=len(edges) + 1)
-        common += np.log1p(counts[np.searchsorted(edges, own)])
+        common += np.log1p(counts[np.searchsorted(edges, cells)])
     return np.stack([-np.log(distances[:, 0]), -np.log(distances.mean(1)), common], 1)
 
 
@@ -74,7 +74,6 @@ def _auc_interval(auc: float, positives: int, negatives: int) -> list[float]:
     area, others = np.linspace(0, 1, 1001), (positives + negatives) / 2 - 1
     quantile = student.ppf(0.975, positives + negatives - 3)  # the scores share fitted means
     shape = 1 + others * ((1 - area) / (2 - area) + area / (1 + area))
-    plausible = np.square(auc - area) <= quantile**2 * area * (1 - area) * shape / (
-        positives * negatives
-    )
+    pairs = positives * negatives
+    plausible = np.square(auc - area) <= quantile**2 * area * (1 - area) * shape / pairs
     return [float(area[plausible].min()), float(area[plausible].max())]

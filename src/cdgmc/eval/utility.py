@@ -23,11 +23,11 @@ class Prediction:
         self._column, known = column, tables.real[:, column]
         levels, counts = np.unique(known[~np.isnan(known)], return_counts=True)
         is_label = bool(tables.sizes[column])
-        if kind not in (None, "classification", "regression") or (
-            is_label and kind == "regression"
-        ):
+        kinds = ("classification",) if is_label else ("classification", "regression")
+        if kind is not None and kind not in kinds:
             raise CdgmcError("the task is classification or, for a number, regression")
-        if kind == "regression" or not (kind or is_label or len(levels) <= _MOST_NUMERIC_CLASSES):
+        is_quantity = not is_label and len(levels) > _MOST_NUMERIC_CLASSES
+        if kind == "regression" or (kind is None and is_quantity):
             kind = "regression"
         else:
             kind = "binary" if len(levels) <= 2 else "multiclass"
@@ -66,8 +66,8 @@ def utility(
         test = prediction.examples(tables.holdout, _MOST_TEST_ROWS)
     real, validation = real.split(len(real.rows) * 4 // 5) if full else (real, None)
     fake = prediction.examples(tables.synthetic)
-    for role, each in (("real", real), ("test", test), ("synthetic", fake)):
-        if len(each.rows) < FEWEST_ROWS:
+    for role, examples in (("real", real), ("test", test), ("synthetic", fake)):
+        if len(examples.rows) < FEWEST_ROWS:
             return f"fewer than {FEWEST_ROWS} {role} rows have one of the real target's values"
     if len(np.unique(test.targets)) < 2:
         return "the target has only one value in the real test rows"

@@ -31,17 +31,18 @@ def judge(results: Mapping[str, Any]) -> dict[str, Any]:
 
 def verdict_of(found: list[Finding]) -> dict[str, Any]:
     """A sentence, and the findings from the worst on."""
-    found = sorted(found, key=lambda each: _LEVELS.index(each.level))
-    topics = ", ".join(dict.fromkeys(each.topic for each in found if each.level == found[0].level))
+    found = sorted(found, key=lambda finding: _LEVELS.index(finding.level))
+    worst = [finding.topic for finding in found if finding.level == found[0].level]
+    topics = ", ".join(dict.fromkeys(worst))
     summary = {"bad": f"Problems found: {topics}.", "caution": f"Use with care: see {topics}."}
     return {
         "summary": summary.get(found[0].level, "No problem found in what was measured."),
-        "findings": [each._asdict() for each in found],
+        "findings": [finding._asdict() for finding in found],
     }
 
 
 def describe(verdict: Section) -> str:
-    lines = [f"  {each['level']:<10}  {each['text']}" for each in verdict["findings"]]
+    lines = [f"  {finding['level']:<10}  {finding['text']}" for finding in verdict["findings"]]
     return "\n".join(map(printable, [verdict["summary"], "", *lines]))
 
 
@@ -70,7 +71,7 @@ def _utility(utility: Section) -> tuple[str, str]:
     if utility["one_class"]:
         return "bad", f"The target {utility['target']!r} has only one value in the synthetic rows."
     score = headline(utility["task"])
-    fake, real = (utility[each]["families"]["xgboost"][score] for each in ("synthetic", "real"))
+    fake, real = (utility[rows]["families"]["xgboost"][score] for rows in ("synthetic", "real"))
     text = (
         f"Predicting {utility['target']!r} on real rows, XGBoost reaches an "
         f"{'AUC' if score == 'auc' else 'explained variance'} of {fake:.3f} when trained on "
@@ -82,7 +83,8 @@ def _utility(utility: Section) -> tuple[str, str]:
 
 def _columns(fidelity: Section, rows: int) -> Iterator[Finding]:
     columns = fidelity["columns"]
-    if far := [name for name, each in columns.items() if each["jensen_shannon"] > 0.3 + rows**-0.5]:
+    far = [name for name in columns if columns[name]["jensen_shannon"] > 0.3 + rows**-0.5]
+    if far:
         names = ", ".join(map(repr, far[:5])) + (" and more" if far[5:] else "")
         text = (
             f"{len(far)} of {len(columns)} columns are distributed unlike the real ones: {names}."
@@ -99,7 +101,7 @@ def _copying(privacy: Section, rows: Section) -> list[Finding]:
     copies = privacy["exact_copy_share"]
     text = f"No sign of copying; {copies:.1%} of synthetic rows equal a real row."
     signs = signs or [("good", f"{text} This is not proof of privacy.")]
-    return [Finding("copying", *each) for each in signs]
+    return [Finding("copying", *sign) for sign in signs]
 
 
 def _exact_copies(privacy: Section, rows: Section) -> Iterator[tuple[str, str]]:

@@ -16,33 +16,38 @@ _SURPRISE = 25.0  # minus the log of the chance that a condition holds by accide
 
 def one_hot_groups(variables: Sequence[Variable]) -> Iterator[Candidate]:
     """Groups grow from each flag onwards, since tables keep their members together."""
-    flags = [each for each in variables if each.is_flag]
-    on = np.array([each.values == 1 for each in flags], np.float32)
+    flags = [variable for variable in variables if variable.is_flag]
+    on = np.array([variable.values == 1 for variable in flags], np.float32)
     together, taken = on @ on.T, set[int]()
-    for first in (at for at in range(len(flags)) if at not in taken):
+    for first in range(len(flags)):
+        if first in taken:
+            continue
         group, exact = [first], None
-        for at in range(first + 1, len(flags)):
-            if not together[at, group].any():
-                group.append(at)
+        for later in range(first + 1, len(flags)):
+            if not together[later, group].any():
+                group.append(later)
                 totals = sum(flags[member].values for member in group)
                 if np.nanmin(np.r_[totals, 1]) == 1:
                     exact = group
                     break
         ones = on[group].sum(1)
         by_chance = ones * (ones.sum() - ones) / on.shape[1]
-        members = exact or [at for at, n in zip(group, by_chance, strict=True) if n >= 10]
+        members = exact or [member for member, n in zip(group, by_chance, strict=True) if n >= 10]
         if len(members) > 1:
             taken.update(members)
-            applies = np.all([flags[at].present for at in members], 0)
-            text = " + ".join(flags[at].name for at in members) + (" == 1" if exact else " <= 1")
+            applies = np.all([flags[member].present for member in members], 0)
+            total = " + ".join(flags[member].name for member in members)
             if applies.sum() >= _FEWEST_IN_A_GROUP:
-                yield Candidate(text, 0, int(applies.sum()))
+                yield Candidate(
+                    f"{total} == 1" if exact else f"{total} <= 1", 0, int(applies.sum())
+                )
 
 
 def conditions(variables: Sequence[Variable]) -> Iterator[Candidate]:
     """`if a == 1 then b == 2`, the most surprising first."""
-    values = [(at, v) for at, each in enumerate(variables) for v in _common_values(each)]
-    if not (values := values[:_MOST_VALUES]):
+    common = enumerate(map(_common_values, variables))
+    values = [(owner, level) for owner, levels in common for level in levels][:_MOST_VALUES]
+    if not values:
         return
     owners, levels = map(np.array, zip(*values, strict=True))
     sample = sample_of(variables, 10_000)
@@ -54,7 +59,7 @@ def conditions(variables: Sequence[Variable]) -> Iterator[Candidate]:
     surprise = -sizes * np.log(shares.clip(min=1e-9)) / (1 + exceptions)
     is_likely = (owners[:, None] != owners) & (sizes >= _FEWEST_IN_A_GROUP) & (surprise > _SURPRISE)
     is_likely &= (exceptions <= NEARLY * sizes) & (exceptions <= expected / 100)
-    is_flag = np.array([each.is_flag for each in variables])[owners]
+    is_flag = np.array([variable.is_flag for variable in variables])[owners]
     # Between flags, an ordering or a group says all but this.
     is_likely &= ~np.outer(is_flag, is_flag) | np.outer(levels == 0, levels == 1)
     found = np.argwhere(is_likely)
@@ -68,12 +73,13 @@ def conditions(variables: Sequence[Variable]) -> Iterator[Candidate]:
         yield Candidate.of(text, second.values == levels[effect], applies)
 
 
-def _common_values(each: Variable) -> list[float]:
-    if each.kind == "time" or len(each.levels) < 2:
+def _common_values(variable: Variable) -> list[float]:
+    if variable.kind == "time" or len(variable.levels) < 2:
         return []
-    is_common = each.counts >= max(FEWEST_ROWS, each.counts.sum() / 200)
-    if each.kind == "number" and len(each.levels) > _MOST_LEVELS:
-        is_common &= each.counts >= max(each.counts.max(), each.counts.sum() / 20)
-    if not each.step or each.field.column.format.narrow:
-        is_common &= each.levels == each.levels.round()
-    return [value for value in each.levels[is_common].tolist() if each.spell(value).isprintable()]
+    is_common = variable.counts >= max(FEWEST_ROWS, variable.counts.sum() / 200)
+    if variable.kind == "number" and len(variable.levels) > _MOST_LEVELS:
+        is_common &= variable.counts >= max(variable.counts.max(), variable.counts.sum() / 20)
+    if not variable.step or variable.field.column.format.narrow:
+        is_common &= variable.levels == variable.levels.round()
+    common = variable.levels[is_common].tolist()
+    return [value for value in common if variable.spell(value).isprintable()]

@@ -19,41 +19,43 @@ Terms = Mapping[Variable, float]
 
 
 def equalities(variables: Sequence[Variable]) -> Iterator[Candidate]:
-    numbers = [each for each in variables if each.kind != "category" and len(each.levels) > 1]
+    numbers = [part for part in variables if part.kind != "category" and len(part.levels) > 1]
     if len(numbers) < 2:
         return
-    sample, best = sample_of(numbers, 4000), dict[frozenset[Variable], tuple[object, Candidate]]()
+    sample = sample_of(numbers, 4000)
+    best: dict[frozenset[Variable], tuple[object, Candidate]] = {}  # with its rank
     known = np.ma.masked_invalid(sample)
     centred = (known - known.mean(1)[:, None]).filled(0)
     scaled = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(min=1e-300)
     correlations = scaled @ scaled.T
-    for at, total in enumerate(numbers):
-        for terms in _proposals(numbers, sample, correlations, at):
+    for target, total in enumerate(numbers):
+        for terms in _proposals(numbers, sample, correlations, target):
             if terms and all(terms.values()) and (found := _tried(total, terms)):
                 # Of the ways to write one relation: exact, with whole and added terms. A rounded
                 # one is written for its smallest column, which is the one that was rounded.
                 fractions = sum(c % 1 > 0 for c in terms.values())
                 flaw = np.ptp(total.levels) if " within " in found.text else fractions
-                rank = found.violations, flaw, sum(c < 0 for c in terms.values()), -at
+                rank = found.violations, flaw, sum(c < 0 for c in terms.values()), -target
                 key = frozenset([total, *terms])
                 best[key] = min(best.get(key, (rank, found)), (rank, found))
-    yield from (
-        best[key][1] for key in sorted(best, key=lambda k: (" within " in best[k][1].text, len(k)))
-    )
+    for key in sorted(best, key=lambda key: (" within " in best[key][1].text, len(key))):
+        yield best[key][1]
 
 
 def _proposals(
-    numbers: Sequence[Variable], sample: np.ndarray, correlations: np.ndarray, at: int
+    numbers: Sequence[Variable], sample: np.ndarray, correlations: np.ndarray, target: int
 ) -> Iterator[Terms]:
     # A rate of one column would be hidden by an exact sum that both are in, and vice versa.
-    alike = [n for n in np.flatnonzero(np.abs(correlations[at]) > 0.999)[:6].tolist() if n != at]
-    selected = _forward_selection(correlations, at)
+    correlated = np.flatnonzero(np.abs(correlations[target]) > 0.999)[:6].tolist()
+    alike = [n for n in correlated if n != target]
+    selected = _forward_selection(correlations, target)
     more = [n for n in alike if n not in selected]
     for chosen in (selected, selected + more if more else [], *([n] for n in alike)):
-        while chosen and np.isfinite(sample[[at, *chosen]]).all(0).sum() < 14 + 2 * len(chosen):
+        while chosen and np.isfinite(sample[[target, *chosen]]).all(0).sum() < 14 + 2 * len(chosen):
             chosen.pop()
         if chosen:
-            terms = _coefficients(numbers[at], [numbers[n] for n in chosen], sample[[at, *chosen]])
+            parts = [numbers[n] for n in chosen]
+            terms = _coefficients(numbers[target], parts, sample[[target, *chosen]])
             yield terms
             # A term that only stands in for exceptions would spoil a plain sum.
             yield {part: c for part, c in terms.items() if c == 1}
@@ -66,11 +68,12 @@ def _forward_selection(correlations: np.ndarray, target: int) -> list[int]:
     while len(chosen) < _MOST_TERMS and left[target] > 1e-13:
         gains = np.where(left > 1e-13, shared**2 / left.clip(min=1e-13), 0)
         gains[target] = 0
-        if gains[at := int(gains.argmax())] < 0.003 * left[target]:
+        best = int(gains.argmax())
+        if gains[best] < 0.003 * left[target]:
             break
-        new = (correlations[at] - basis[:, at] @ basis) / left[at] ** 0.5
+        new = (correlations[best] - basis[:, best] @ basis) / left[best] ** 0.5
         left, shared, basis = left - new**2, shared - new[target] * new, np.vstack([basis, new])
-        chosen.append(at)
+        chosen.append(best)
     return chosen if left[target] < 0.5 else []
 
 
@@ -99,8 +102,8 @@ def _coefficients(total: Variable, parts: Sequence[Variable], sample: np.ndarray
 
 
 def _rounded(value: float) -> float | None:
-    options = [float(f"{value:.2g}"), *(np.sign(value) * each for each in _ROUND)]
-    nearest = min(options, key=lambda each: abs(each - value))
+    options = [float(f"{value:.2g}"), *(np.sign(value) * number for number in _ROUND)]
+    nearest = min(options, key=lambda number: abs(number - value))
     return float(nearest) if abs(nearest - value) <= 0.01 * abs(value) else None
 
 
@@ -113,12 +116,14 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
         return None
     rest = total.values - sum(c * part.values for part, c in terms.items())
     applies = np.isfinite(rest)
-    rest, own = rest[applies], total.values[applies]
-    unusual = own != total.levels[total.counts.argmax()]  # a rare flag nearly equals anything
-    noise = 1e-13 * sum(abs(c) * np.abs(p.levels).max() for p, c in {**terms, total: 1}.items())
-    rounding = sum(abs(c) * p.step for p, c in {**terms, total: 1}.items()) / 2 or 1e-5 * own.std()
+    rest, totals = rest[applies], total.values[applies]
+    unusual = totals != total.levels[total.counts.argmax()]  # a rare flag nearly equals anything
+    every_term = {**terms, total: 1}.items()
+    noise = 1e-13 * sum(abs(c) * np.abs(part.levels).max() for part, c in every_term)
+    rounding = sum(abs(c) * part.step for part, c in every_term) / 2 or 1e-5 * totals.std()
     middle = float(np.median(rest))
-    constant = 0.0 if abs(middle) <= noise + rounding * (np.ptp(rest) > noise) else _rounded(middle)
+    negligible = noise + rounding if np.ptp(rest) > noise else noise
+    constant = 0.0 if abs(middle) <= negligible else _rounded(middle)
     if times:
         constant = middle if middle % 60 == 0 else None
     if constant is None or unusual.sum() < FEWEST_ROWS:
@@ -127,9 +132,10 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
     sides, errors = _sides(total, terms, constant), np.abs(rest)
     is_real = not all(part.step for part in (total, *terms))
     allowed = min(NEARLY * len(rest), unusual.sum() / 10)
-    if (wrong := int((errors > noise).sum())) <= allowed and not (is_real and errors.any()):
+    wrong = int((errors > noise).sum())
+    if wrong <= allowed and not (is_real and errors.any()):
         return Candidate(" == ".join(sides), wrong, len(rest))
-    small = errors <= max(noise, min(rounding * 1.001, 0.02 * own.std()))
+    small = errors <= max(noise, min(rounding * 1.001, 0.02 * totals.std()))
     if (~small).sum() <= allowed and not times:
         within = _round_up(max(errors[small].max(), noise))
         return Candidate(
@@ -163,7 +169,6 @@ def _sides(total: Variable, terms: Terms, constant: float) -> tuple[str, str]:
     ordered = sorted(terms, key=lambda part: (part.kind != "time", part.position))
     left, right = ([term(p, abs(terms[p])) for p in ordered if terms[p] * s > 0] for s in (-1, 1))
     if constant:
-        (right if constant > 0 else left).append(
-            (_duration if total.kind == "time" else spell)(abs(constant))
-        )
+        side = right if constant > 0 else left
+        side.append(_duration(abs(constant)) if total.kind == "time" else spell(abs(constant)))
     return " + ".join(left), " + ".join(right) or "0"

@@ -17,17 +17,19 @@ _RANKS |= {"max": 2, "maximum": 2, "high": 2}
 def orderings(variables: Sequence[Variable]) -> Iterator[Candidate]:
     holding, nearly = networkx.DiGraph(), []
     for kind in ("number", "time"):
-        alike = [each for each in variables if each.kind == kind and len(each.levels) > 1]
+        alike = [column for column in variables if column.kind == kind and len(column.levels) > 1]
         sample = sample_of(alike, 1000) if alike else np.empty((0, 0))
         for high, values in zip(alike, sample, strict=True):
-            for at in np.flatnonzero((values < sample).sum(1) <= 2 * NEARLY * len(values) + 2):
-                if (low := alike[at]) is not high and (found := _ordering(high, low)):
-                    if found.violations:
-                        nearly.append(found)
-                    elif not (
-                        low in holding and high in holding and networkx.has_path(holding, low, high)
-                    ):
-                        holding.add_edge(high, low, found=found)
+            exceptions = (values < sample).sum(1)
+            for position in np.flatnonzero(exceptions <= 2 * NEARLY * len(values) + 2):
+                low = alike[position]
+                if low is high or not (found := _ordering(high, low)):
+                    continue
+                are_known = low in holding and high in holding
+                if found.violations:
+                    nearly.append(found)
+                elif not (are_known and networkx.has_path(holding, low, high)):  # no cycle
+                    holding.add_edge(high, low, found=found)
     direct = networkx.transitive_reduction(holding)
     yield from (found for *pair, found in holding.edges.data("found") if direct.has_edge(*pair))
     yield from nearly
@@ -41,7 +43,7 @@ def _ordering(high: Variable, low: Variable) -> Candidate | None:
     if len(gaps) < 20 or violations > NEARLY * len(gaps) or not gaps.any():
         return None
     if high.kind == "number" and not _are_named_alike(high, low):
-        sorts = {(each.step == 1, each.is_flag) for each in (high, low)}
+        sorts = {(variable.step == 1, variable.is_flag) for variable in (high, low)}
         if len(sorts) > 1 and not set(_words(high)) & set(_words(low)):
             return None
         close = (gaps <= _CLOSE * np.maximum(np.abs(above), np.abs(below))) & (below != 0)
@@ -66,5 +68,5 @@ def _are_named_alike(high: Variable, low: Variable) -> bool:
     return _RANKS.get(differing[0][0], -1) > _RANKS.get(differing[0][1], 3)
 
 
-def _words(each: Variable) -> list[str]:
-    return re.findall(r"[^\W_]+", each.name.lower())
+def _words(variable: Variable) -> list[str]:
+    return re.findall(r"[^\W_]+", variable.name.lower())

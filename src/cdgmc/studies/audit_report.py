@@ -21,18 +21,20 @@ _GOOD_ENOUGH = 0.03  # of a measure's span, beside its best value
 def summarise(
     baseline: Result, fits: Sequence[Result], membership: Sequence[Mapping[str, bool]], every: int
 ) -> Result:
-    longest, real, epochs = max(f["snapshots"][-1]["epoch"] for f in fits), baseline["figures"], []
+    longest = max(fit["snapshots"][-1]["epoch"] for fit in fits)
+    real, epochs = baseline["figures"], []
     chance = 0.5 if baseline["score"] == "auc" else 0.0
     for epoch in [*range(every, longest, every), longest]:
         # A fit that has stopped stays as it ended.
-        shots = [[s for s in fit["snapshots"] if s["epoch"] <= epoch][-1] for fit in fits]
+        shots = [[shot for shot in fit["snapshots"] if shot["epoch"] <= epoch][-1] for fit in fits]
         point: Result = {"epoch": epoch}
         for name in real:
             values = [shot["figures"].get(name, chance) for shot in shots if shot["figures"]]
             point[name] = {"mean": float(np.mean(values)), "range": [min(values), max(values)]}
         found = np.split(np.array([shot["traces"] for shot in shots]), len(SETS), 1)
         included = np.array([[members[name] for members in membership] for name in SETS])
-        point |= zip(SETS, map(attack, found, included, included[::-1]), strict=True)
+        for number, name in enumerate(SETS):
+            point[name] = attack(found[number], included[number], others=included[1 - number])
         gain = real.get("xgboost", chance) - chance
         if gain > 0.05:
             point["quality"] = (point["xgboost"]["mean"] - chance) / gain
@@ -49,7 +51,7 @@ def summarise(
         "verdict": verdict_of(list(_findings(epochs, stop, bool(spent)))),
         "collapsed": epochs[-1]["collapsed"],
         "recommended_epoch": stop and stop["epoch"],
-        "privacy": max(spent, key=lambda each: each["epsilon"], default=None),
+        "privacy": max(spent, key=lambda privacy: privacy["epsilon"], default=None),
         "shadows": len(fits),
         "score": baseline["score"],
         "baseline": real,
@@ -73,9 +75,8 @@ def _findings(epochs: Sequence[Result], stop: Result | None, is_private: bool) -
         question = f"whether a set of {SET_SIZE} {words} records was in training ({figure})"
         if low > 0.5:
             text = f"An attacker who knows all other rows can tell {question}."
-            text += (
-                f" Epsilon is for one record, and the set has {SET_SIZE} times that." * is_private
-            )
+            if is_private:
+                text += f" Epsilon is for one record, and the set has {SET_SIZE} times that."
             yield Finding("membership", "bad" if last[name]["auc"] > 0.9 else "caution", text)
         elif last[name]["auc"] > 0.85:
             text = f"An attacker may be able to tell {question}; more shadows would settle it."
@@ -94,6 +95,10 @@ def write_report(path: Path, found: Result) -> None:
 @drawing()
 def _curves(found: Result) -> bytes:
     points, real = found["epochs"], found["baseline"]
+
+    def curve(name: str, middle: str, band: str) -> list[tuple[float, ...]]:
+        return [(point[name][middle], *point[name][band]) for point in points]
+
     measures: dict[str, Any] = {
         f"utility ({found['score']})": [
             name for name in ("xgboost", "embedding_mlp") if name in real
@@ -101,8 +106,9 @@ def _curves(found: Result) -> bytes:
         "pMSE": ["pmse"],
         "share of rows at risk": ["at_risk_share"],
     }
+    # By title and then by name: each epoch's middle, low and high, and the level to compare with.
     panels = {
-        title: {n: ([(p[n]["mean"], *p[n]["range"]) for p in points], real[n]) for n in names}
+        title: {name: (curve(name, "mean", "range"), real[name]) for name in names}
         for title, names in measures.items()
         if names
     }
@@ -110,9 +116,7 @@ def _curves(found: Result) -> bytes:
         ("attack: AUC", "auc", 0.5),
         ("attack: true-positive rate", "tpr", LOW_FALSE_POSITIVE_RATE),
     ):
-        panels[title] = {
-            n: ([(p[n][key], *p[n][f"{key}_interval"]) for p in points], guess) for n in SETS
-        }
+        panels[title] = {name: (curve(name, key, f"{key}_interval"), guess) for name in SETS}
     figure, epochs = Figure((10.5, 5.6), layout="constrained"), [p["epoch"] for p in points]
     for number, (title, curves) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(2, 3, number, title=title, xlabel="epoch")

@@ -79,12 +79,13 @@ def audit(
         "audit": [every, target, rows, random_state],
     }
     work = [Task(identity | {"baseline": True}, partial(_baseline, setup, random_state))]
+    # A shadow's lowest bits say which sets it has, so every four have all combinations.
     membership = [
         {name: bool(n >> bit & 1) for bit, name in enumerate(SETS)} for n in range(shadows)
     ]
     for number, members in enumerate(membership):
         seed, measured = random_state + number, number < repeats
-        run = partial(_shadow, setup, members, every, measured, seed)
+        run = partial(_shadow, setup, members, every=every, measured=measured, seed=seed)
         work.append(Task(identity | {"shadow": number, "measured": measured}, run))
     results = run_tasks(work, folder, jobs, scheduler)
     if errors := [result["error"] for result in results if "error" in result]:
@@ -120,15 +121,17 @@ def _measurer(tables: Tables, target: str | None, seed: int) -> Callable[[np.nda
     closest = ClosestRecord(tables.real, learned_embedding(tables, column, seed), 1.0, seed)
 
     def measure(synthetic: np.ndarray) -> Result:
-        own = tables._replace(synthetic=synthetic)
-        distances = [each["jensen_shannon"] or 0 for each in column_distances(own).values()]
+        compared = tables._replace(synthetic=synthetic)
+        by_column = column_distances(compared).values()
+        distances = [distance["jensen_shannon"] or 0 for distance in by_column]
         found: Result = {
-            "pmse": pmse(own, seed),
+            "pmse": pmse(compared, seed),
             "at_risk_share": closest.share(synthetic),
             "jensen_shannon": float(np.mean(distances)),
         }
         if column is not None:
-            useful = utility(own, Prediction(own, column, seed), False, _FAMILIES, baseline=False)
+            prediction = Prediction(compared, column, seed)
+            useful = utility(compared, prediction, families=_FAMILIES, baseline=False)
             if isinstance(useful, dict):
                 found |= _headlines(useful)
         return found
@@ -143,7 +146,8 @@ def _baseline(setup: _Setup, seed: int) -> Result:
     if setup.target is None:
         return {"figures": found, "score": None}
     prediction = Prediction(tables, tables.position(setup.target), seed)
-    real = utility(tables._replace(synthetic=tables.real), prediction, False, _FAMILIES, False)
+    trained_on_real = tables._replace(synthetic=tables.real)
+    real = utility(trained_on_real, prediction, families=_FAMILIES, baseline=False)
     if isinstance(real, str):
         raise DataError(f"utility cannot be measured: {real}")
     return {"figures": found | _headlines(real), "score": headline(real["task"])}
@@ -157,15 +161,14 @@ def _headlines(useful: Result) -> Result:
 def _shadow(
     setup: _Setup, members: dict[str, bool], every: int, measured: bool, seed: int
 ) -> Result:
-    kept = np.r_[
-        np.repeat(list(members.values()), SET_SIZE), [True] * (len(setup.pool) - 2 * SET_SIZE)
-    ]
+    kept = np.ones(len(setup.pool), bool)
+    kept[: 2 * SET_SIZE] = np.repeat(list(members.values()), SET_SIZE)
     tables, shots = setup.tables(setup.holdout), list[Result]()
     measure = measured and _measurer(tables._replace(real=tables.real[kept]), setup.target, seed)
-    own, last = clone(setup.model).set_params(random_state=seed, progress=False), 0
+    model, last = clone(setup.model).set_params(random_state=seed, progress=False), 0
 
     def take_snapshot() -> None:
-        fake = setup.tables(own.sample(len(setup.pool), random_state=seed)).synthetic
+        fake = setup.tables(model.sample(len(setup.pool), random_state=seed)).synthetic
         found = traces(tables.real[: 2 * SET_SIZE], fake, tables.real, tables.sizes)
         figures = measure(fake) if measure else {}
         shots.append({"epoch": last, "traces": found.tolist(), "figures": figures})
@@ -176,9 +179,9 @@ def _shadow(
         if last % every == 0:
             take_snapshot()
 
-    own.fit(
+    model.fit(
         setup.pool[kept].sample(frac=1, random_state=seed), callback=after_epoch, **setup.options
     )
     if last % every:
         take_snapshot()
-    return {"snapshots": shots, "privacy": own.privacy_}
+    return {"snapshots": shots, "privacy": model.privacy_}

@@ -29,9 +29,9 @@ _SHARED: dict[str, Any] = {
     "drop_duplicates": False,
     "settings": {},
 }
-_OWN: dict[str, Any] = {"drop": [], "column_types": {}}
-_OWN |= dict.fromkeys(("data", "rules", "target", "task"), "")
-_OWN |= dict.fromkeys(ReadOptions.__annotations__, "")
+_TABLE_ONLY: dict[str, Any] = {"drop": [], "column_types": {}}
+_TABLE_ONLY |= dict.fromkeys(("data", "rules", "target", "task"), "")
+_TABLE_ONLY |= dict.fromkeys(ReadOptions.__annotations__, "")
 _CHOICES = {"models": MODELS, "modes": MODES, "orders": ORDERS}
 _SET_BY_THE_STUDY = {"rules", "constrain", "order", "random_state", "progress", "column_types"}
 
@@ -65,16 +65,16 @@ def read_design(path: StrPath) -> list[Entry]:
     if not (tables := content.pop("tables", None)):
         raise CdgmcError(f"{path} has no table; add [tables.NAME] with its `data`")
     entries = []
-    for name, own in tables.items():
-        _check(own, _SHARED | _OWN, f"table {name!r}")
-        keys = _SHARED | _OWN | content | own
+    for name, section in tables.items():
+        _check(section, _SHARED | _TABLE_ONLY, f"table {name!r}")
+        keys = _SHARED | _TABLE_ONLY | content | section
         if not keys["data"]:
             raise CdgmcError(f"table {name!r} needs `data`")
         if not 0 < keys["holdout"] < 1:
             raise CdgmcError("the holdout is a share between 0 and 1")
         if keys["protocol"] not in ("quick", "full"):
             raise CdgmcError("the protocol is quick or full")
-        layers = [content.get("settings", {}), own.get("settings", {})]
+        layers = [content.get("settings", {}), section.get("settings", {})]
         entries.append(Entry(name, keys, list(_fits(keys, layers))))
     return entries
 
@@ -83,7 +83,7 @@ def _check(given: Any, known: Mapping[str, Any], where: str) -> None:
     if not isinstance(given, dict):
         raise CdgmcError(f"{where} must be a section of its own, as [tables.NAME]")
     for key, value in given.items():
-        if key in _OWN and key not in known:
+        if key in _TABLE_ONLY and key not in known:
             raise CdgmcError(f"`{key}` belongs in a table's section, [tables.NAME]")
         if key not in known:
             raise CdgmcError(with_suggestion(f"{where} has an unknown key {key!r}", key, known))
@@ -103,15 +103,16 @@ def _fits(keys: Mapping[str, Any], layers: list[dict[str, Any]]) -> Iterator[Fit
     for mode, order in product(MODES, keys["orders"]):
         if mode in keys["modes"]:
             group = shared.setdefault(("auto" if mode == "off" else order, mode == "train"), [])
-            group += [mode] * (mode not in group)
+            if mode not in group:
+                group.append(mode)
     count = 0
     for seed, model in product(dict.fromkeys(keys["seeds"]), dict.fromkeys(keys["models"])):
-        for settings, ((order, _), modes) in (
-            (s, g) for s in _grid(model, layers) for g in shared.items()
-        ):
-            if (count := count + 1) > MOST_FITS:
-                raise CdgmcError(f"a table has more than {MOST_FITS:,} fits")
-            yield Fit(model, settings, order, seed, modes)
+        for settings in _grid(model, layers):
+            for (order, _), modes in shared.items():
+                count += 1
+                if count > MOST_FITS:
+                    raise CdgmcError(f"a table has more than {MOST_FITS:,} fits")
+                yield Fit(model, settings, order, seed, modes)
 
 
 def _grid(model: str, layers: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:

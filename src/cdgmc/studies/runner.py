@@ -65,7 +65,7 @@ def run_tasks(
     names = (_digest(json.dumps(job.identity, sort_keys=True).encode()) for job in jobs)
     paths = [cells / f"{name}.json" for name in names]
     results = list(map(_saved, paths))
-    waiting = [at for at, result in enumerate(results) if "error" in result]
+    waiting = [number for number, result in enumerate(results) if "error" in result]
     with ExitStack() as stack:
         if scheduler and waiting:
             stack.enter_context(_cluster(scheduler))
@@ -73,10 +73,10 @@ def run_tasks(
         done = len(jobs) - len(waiting)
         progress = stack.enter_context(Progress(len(jobs), done, "fit", show=True))
         attempts = _attempt_all({number: jobs[number] for number in waiting}, workers)
-        for at, result in stack.enter_context(closing(attempts)):
-            with replacing(paths[at]) as partial:
-                partial.write_text(json.dumps({"job": jobs[at].identity, "result": result}))
-            results[at] = result
+        for number, result in stack.enter_context(closing(attempts)):
+            with replacing(paths[number]) as partial:
+                partial.write_text(json.dumps({"job": jobs[number].identity, "result": result}))
+            results[number] = result
             if "error" in result:
                 progress.say(printable(f"a fit failed: {result['error']}"))
             progress.advance()
@@ -117,7 +117,7 @@ def _attempt(number: int, work: Callable[[], Result]) -> tuple[int, Result]:
         if is_interrupt(error):
             raise KeyboardInterrupt from None
         return number, {"error": describe_failure(error)}
-    return number, result | {"warnings": sorted({str(each.message) for each in caught})}
+    return number, result | {"warnings": sorted({str(warning.message) for warning in caught})}
 
 
 def _saved(path: Path) -> Result:

@@ -23,7 +23,7 @@ def write_summary(results: pd.DataFrame, folder: Path) -> None:
     lines = ["# Study", "", "Each cell is the mean ± standard deviation over seeds."]
     for measure in done.columns.difference([*_NAMING, "variant"], sort=False):
         grouped = done.groupby(["variant", "table"], sort=False)[measure]
-        means, spreads = (each.unstack(sort=False) for each in (grouped.mean(), grouped.std()))
+        means, spreads = (figure.unstack(sort=False) for figure in (grouped.mean(), grouped.std()))
         lines += ["", f"## {measure}", "", *_table(means, spreads)]
         if measure in _PLOTTED:
             files[f"{measure}.svg"] = _plot(measure, means, spreads)
@@ -53,9 +53,9 @@ def _variants(results: pd.DataFrame) -> "pd.Series[str]":
 
 def _table(means: pd.DataFrame, spreads: pd.DataFrame) -> list[str]:
     def cell(mean: float, spread: float) -> str:
-        return (
-            "" if pd.isna(mean) else f"{mean:.3f}" + ("" if pd.isna(spread) else f" ± {spread:.3f}")
-        )
+        if pd.isna(mean):
+            return ""
+        return f"{mean:.3f}" if pd.isna(spread) else f"{mean:.3f} ± {spread:.3f}"
 
     rows = [["", *map(_escaped, means.columns)], ["---"] * (1 + len(means.columns))]
     rows += [
@@ -82,4 +82,5 @@ def _escaped(text: str) -> str:
 
 
 def _never_a_formula(text: str) -> str:
-    return "'" * text.lstrip().startswith(("=", "+", "-", "@")) + text
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
