@@ -183,7 +183,7 @@ def test_gradients_are_the_true_ones(make_layer, rules):
         ("b == 0.2*a within 0.005", 1234567, F32),
     ],
 )
-def test_a_search_finds_a_row_where_a_gap_holds_no_value(make_layer, rules, row, dtype):
+def test_a_search_finds_a_row_where_an_interval_holds_no_value(make_layer, rules, row, dtype):
     layer = make_layer(lines(f"columns a, b, c; order a, b, c; {rules}"))
     y = layer(torch.tensor([row, 0, 0], dtype=dtype))
     assert torch.equal(layer(y), y)

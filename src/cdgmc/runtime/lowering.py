@@ -16,7 +16,11 @@ UNDERFLOW = 2e-323  # covers the error of a division whose result is subnormal
 
 
 class Bound(NamedTuple):
-    """divisor * sign * column >= sum(weights * sources) + offset. Columns are slot numbers."""
+    """divisor * sign * column >= sum(weights * sources) + offset. Columns are slot numbers.
+
+    Its edge is the last value that it allows, and its landing is where a moved value goes. The two
+    differ only by the equality tolerance.
+    """
 
     column: int
     sign: int
@@ -32,7 +36,7 @@ class Bound(NamedTuple):
     room: tuple[tuple[int, float], ...]
     is_copy: bool  # the edge is another column's value, or `skip` floats past it
     skip: int
-    # Without sources: the last allowed value, and where a moved value lands.
+    # Known in advance only without sources.
     edge: float
     landing: float
 
@@ -82,10 +86,10 @@ def lower(plan: Plan, formats: Mapping[str, NumberFormat]) -> list[Slot]:
     for step in plan.steps():
         read = [n for clause in step.clauses for atom in clause.atoms for n, _ in atom.terms]
         read += [name for name, _ in step.lattice.terms] if step.lattice else []
-        moves = bool(step.clauses or step.lattice)
-        levels[step.column] = moves + max((levels.get(name, 0) for name in read), default=0)
+        highest = max((levels.get(name, 0) for name in read), default=0)
+        levels[step.column] = highest + 1 if step.clauses or step.lattice else highest
     steps = [(step, number) for number, group in enumerate(plan.groups) for step in group.steps]
-    steps.sort(key=lambda each: (levels[each[0].column], *step_shape(each[0])))
+    steps.sort(key=lambda pair: (levels[pair[0].column], *step_shape(pair[0])))
     lowering = Lowering(formats, {step.column: slot for slot, (step, _) in enumerate(steps)})
     return [lowering.slot(step, group, levels[step.column]) for step, group in steps]
 
@@ -98,6 +102,7 @@ def step_shape(step: Step) -> tuple[bool, bool, bool]:
 
 def error_factors(bound: Bound) -> tuple[float, float]:
     """An edge computed in floats is off by at most these times its terms' sizes and its value."""
+    # Each condition that holds counts as one more rounding.
     in_sum = len(bound.sources) + bool(bound.offset) + bound.rounded + 0.01
     shifted = bool(bound.tolerance or bound.margin)
     after_sum = (bound.divisor != 1) + bound.rounded + shifted + 1.01
@@ -123,11 +128,11 @@ class Lowering:
     def __init__(self, formats: Mapping[str, NumberFormat], slots: dict[str, int]) -> None:
         self._formats, self._slots = formats, slots
         # Floats between two columns can be counted only if all columns have the same floats.
-        reals = {own for own in formats.values() if not own.scale}
+        reals = {number_format for number_format in formats.values() if not number_format.scale}
         self._one_format = len(reals) == 1 and not reals.pop().long
 
     def slot(self, step: Step, group: int, level: int) -> Slot:
-        own = self._formats[step.column]
+        target = self._formats[step.column]
         tests, pick = [], FIRST_BOUND
         for clause in step.clauses:
             tests.append(self._test(clause, step, pick))
@@ -139,9 +144,19 @@ class Lowering:
             constant, stride = _as_float(strides.constant), _as_float(strides.stride)
             reads = tuple(self._slots[name] for name in strides.reads)
             lattice = Strides(sources, weights, constant, stride, reads)
-        safe_steps = min(own.most_steps, 2**53 - 1 if own.scale == 1 else 2**51)
+        safe_steps = min(target.most_steps, 2**53 - 1 if target.scale == 1 else 2**51)
         slopes, equation = self._derivatives(step)
-        return Slot(step, own, group, level, tuple(tests), lattice, safe_steps, slopes, equation)
+        return Slot(
+            step=step,
+            format=target,
+            group=group,
+            level=level,
+            tests=tuple(tests),
+            lattice=lattice,
+            safe_steps=safe_steps,
+            slopes=slopes,
+            equation=equation,
+        )
 
     def _derivatives(self, step: Step) -> tuple[dict[int, list[tuple[int, float]]], int]:
         slopes, equation = {}, 0
@@ -149,11 +164,12 @@ class Lowering:
             return {}, 0
         alone = {clause.atoms[0][:2] for clause in step.clauses if len(clause.atoms) == 1}
         for pick, (clause, atom) in enumerate(step.bounds(), FIRST_BOUND):
-            own = atom.coefficient(step.column) * (step.scale or 1)
+            in_units = {n: value * (self._formats[n].scale or 1) for n, value in atom.terms}
+            divisor = atom.coefficient(step.column) * (step.scale or 1)
             slopes[pick] = [
-                (self._slots[n], _as_float(Fraction(-value * (self._formats[n].scale or 1), own)))
-                for n, value in atom.terms
-                if n != step.column
+                (self._slots[name], _as_float(Fraction(-value, divisor)))
+                for name, value in in_units.items()
+                if name != step.column
             ]
             if len(clause.atoms) == 1 and atom.flipped(">=")[:2] in alone:
                 equation = equation or (pick if slopes[pick] else CONSTANT)
@@ -176,14 +192,14 @@ class Lowering:
         return tuple(self.bound(half, column) for half in atom.halves())
 
     def bound(self, atom: Atom, column: str, with_margin: bool = False) -> Bound:
-        own, coefficient = self._formats[column], atom.coefficient(column)
+        target, coefficient = self._formats[column], atom.coefficient(column)
         sign, multiple = (1 if coefficient > 0 else -1), atom.constant.denominator
         others = [(name, -value * multiple) for name, value in atom.terms if name != column]
         whole = [*(v for _, v in others), -atom.constant.numerator, abs(coefficient) * multiple]
         *weights, offset, divisor = map(_as_float, whole)
         tolerance = tolerance_of(atom, self._formats)
         margin, room = margin_of(atom, column, self._formats) if with_margin else (0.0, [])
-        is_copy = len(others) == 1 and whole == [sign, 0, 1] and not tolerance and not own.long
+        is_copy = len(others) == 1 and whole == [sign, 0, 1] and not tolerance and not target.long
         between = atom.between if self._one_format and atom.between <= _MOST_BETWEEN else 0
         edge, landing = (0.0, 0.0) if others else self._constant_edge(atom, column, between)
         return Bound(
@@ -198,20 +214,20 @@ class Lowering:
             tolerance=tolerance,
             margin=margin,
             room=tuple((self._slots[name], weight) for name, weight in room),
-            is_copy=is_copy and self._formats[others[0][0]] == own,
-            skip=(atom.relation in STRICT) + between,
+            is_copy=is_copy and self._formats[others[0][0]] == target,
+            skip=between + 1 if atom.relation in STRICT else between,
             edge=sign * edge + 0.0,
             landing=sign * landing + 0.0,
         )
 
     def _constant_edge(self, atom: Atom, column: str, between: int) -> tuple[float, float]:
-        own = self._formats[column]
+        target = self._formats[column]
         limit = limit_of(atom, column, {}, self._formats)
-        edge = own.at_least(limit.edge, limit.strict)
+        edge = target.at_least(limit.edge, limit.strict)
         for _ in range(between):
-            edge = None if edge is None else own.at_least(edge, True)
+            edge = None if edge is None else target.at_least(edge, strict=True)
         if edge is None:
             return math.inf, math.inf
-        landing = max(edge, own.nearest(limit.aim))
-        in_floats = NumberFormat(narrow=False) if own.scale else own
+        landing = max(edge, target.nearest(limit.aim))
+        in_floats = NumberFormat(narrow=False) if target.scale else target
         return in_floats.stored(edge), in_floats.stored(landing)

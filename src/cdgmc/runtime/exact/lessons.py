@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cdgmc.plan.numbers import NumberFormat
 from cdgmc.plan.steps import Atom, Clause, Exact
-from cdgmc.runtime.exact.placing import Gap, Placement, holds, limit_of
+from cdgmc.runtime.exact.placing import Interval, Placement, holds, limit_of
 from cdgmc.runtime.exact.wedge import Ramp, first_in_wedge
 
 # A split rules out few values of the last column but many of those before it, and a leap does
@@ -65,28 +65,29 @@ class Lessons:
     def from_dead_end(self, dead_end: Placement) -> Clause | None:
         """None if the column's only values lie beyond the largest float.
 
-        Its gaps overlap from end to end. For it to have a value, an earlier column must switch one
-        of them off, or two neighbours must draw apart.
+        Its forbidden intervals overlap from end to end. For it to have a value, an earlier column
+        must switch one of them off, or two neighbours must draw apart.
         """
-        if (gaps := dead_end.cover()) is None:
+        cover = dead_end.cover()
+        if cover is None:
             return None
         column = dead_end.step.column
-        guards = (a for gap in gaps for a in gap.clause.atoms if not a.coefficient(column))
+        clauses = [interval.clause for interval in cover]
+        guards = (a for clause in clauses for a in clause.atoms if not a.coefficient(column))
         halves = (half for guard in guards for half in guard.halves())
         atoms = [half for half in halves if not holds(half, self._values, self._formats)]
-        for below, above in pairwise(gaps):
-            for lower, upper in product(
-                self._side(below, column, 1), self._side(above, column, -1)
-            ):
+        for below, above in pairwise(cover):
+            lowers, uppers = self._limits(below, column, 1), self._limits(above, column, -1)
+            for lower, upper in product(lowers, uppers):
                 demands = self._to_make_room(dead_end, lower, upper)
                 atoms += (self._atom(demand) for demand in demands if demand.terms)
-        rules = {rule for gap in gaps for rule in gap.clause.rules}
+        rules = {rule for clause in clauses for rule in clause.rules}
         rules.update(dead_end.step.lattice.rules if dead_end.step.lattice else ())
         return Clause(_weakest_atoms(atoms), tuple(sorted(rules)), derived=True)
 
-    def _side(self, gap: Gap, column: str, sign: int) -> Iterator[Demand]:
-        """The gap's lower or upper limits: sign * column, plus each sum's rise, must reach it."""
-        for atom in gap.clause.atoms:
+    def _limits(self, interval: Interval, column: str, sign: int) -> Iterator[Demand]:
+        """Its lower or upper limits: sign * column, plus each sum's rise, must reach it."""
+        for atom in interval.clause.atoms:
             if (weight := sign * atom.coefficient(column)) > 0:
                 limit = limit_of(atom, column, self._values, self._formats)
                 terms = {n: Fraction(value, weight) for n, value in atom.terms if n != column}

@@ -38,7 +38,7 @@ class Limit(NamedTuple):
         return oriented > self.edge or (oriented == self.edge and not self.strict)
 
 
-class Gap(NamedTuple):
+class Interval(NamedTuple):
     """The values that one clause forbids: those that pass none of its limits."""
 
     clause: Clause
@@ -59,13 +59,14 @@ def margin_of(
     atom: Atom, column: str, formats: Mapping[str, NumberFormat]
 ) -> tuple[float, list[tuple[str, float]]]:
     """One unit of margin on `column`: a constant, and weights for the sizes of columns."""
-    own = formats[column]
-    if own.scale or atom.relation == "~>=":
+    target = formats[column]
+    if target.scale or atom.relation == "~>=":
         return 0.0, []
     room = {name: w * float(Fraction(1, abs(atom.coefficient(column)))) for name, w in atom.room}
     # A strict bound at zero would else be met by a float too small to compute with.
-    constant = (sum(room.values()) + (atom.relation in STRICT)) * own.near_zero
-    constant += room.pop("", 0.0) * own.epsilon
+    strict_room = 1 if atom.relation in STRICT else 0
+    constant = (sum(room.values()) + strict_room) * target.near_zero
+    constant += room.pop("", 0.0) * target.epsilon
     return constant, [(name, weight * formats[name].epsilon) for name, weight in room.items()]
 
 
@@ -111,10 +112,10 @@ class Placement:
         self.step, self._values, self._formats = step, values, formats
         self.format = formats[step.column]
         self._may_lean = True
-        self._planned: list[Gap] = []  # from the step's own clauses
-        self.lessons: list[Gap] = []  # from dead ends of later columns
-        self.gaps: list[Gap] = []  # both, with the lessons merged
-        self.blockers: list[Gap] = []  # the gaps that the search for a value ran into
+        self._planned: list[Interval] = []  # from the step's own clauses
+        self.lessons: list[Interval] = []  # from dead ends of later columns
+        self.forbidden: list[Interval] = []  # both, with the lessons merged
+        self.blockers: list[Interval] = []  # those that the search for a value ran into
 
     def restrict(self, margin: Margin | None, with_derived: bool) -> None:
         column, pick = self.step.column, FIRST_BOUND
@@ -125,83 +126,86 @@ class Placement:
             if (with_derived or not clause.derived) and not any(
                 holds(guard, self._values, self._formats) for guard in guards
             ):
-                self._planned.append(self._gap(clause, enumerate(bounds, pick), margin))
+                self._planned.append(self._forbidden_by(clause, enumerate(bounds, pick), margin))
             pick += len(bounds)
-        self.gaps = list(self._planned)
+        self.forbidden = list(self._planned)
 
     def learn(self, lesson: Clause) -> None:
         """Add a clause of inequalities that the last value of `nearest` breaks."""
         bounds = ((CONSTANT, atom) for atom in lesson.atoms if atom.coefficient(self.step.column))
-        self.lessons.append(gap := self._gap(lesson, bounds, None))
-        # Values are tried outwards, so all between two that failed fail too, and one gap will do.
+        interval = self._forbidden_by(lesson, bounds, margin=None)
+        self.lessons.append(interval)
+        # Values are tried outwards, so all between two that failed fail too: the intervals merge.
         if len(self.lessons) > 1 and not self.step.category:
-            last = self.gaps.pop()
-            signs = gap.limits.keys() & last.limits.keys()
-            gap = Gap(lesson, {sign: max(gap.limits[sign], last.limits[sign]) for sign in signs})
-        self.gaps.append(gap)
+            last = self.forbidden.pop()
+            signs = interval.limits.keys() & last.limits.keys()
+            limits = {sign: max(interval.limits[sign], last.limits[sign]) for sign in signs}
+            interval = Interval(lesson, limits)
+        self.forbidden.append(interval)
 
-    def _gap(
+    def _forbidden_by(
         self, clause: Clause, bounds: Iterable[tuple[int, Atom]], margin: Margin | None
-    ) -> Gap:
+    ) -> Interval:
         limits: dict[int, Limit] = {}
         for pick, atom in bounds:
             sign = 1 if atom.coefficient(self.step.column) > 0 else -1
             limit = limit_of(atom, self.step.column, self._values, self._formats, margin, pick)
             limits[sign] = min(limit, limits.get(sign, limit))
-        return Gap(clause, limits)
+        return Interval(clause, limits)
 
-    def cover(self) -> list[Gap] | None:
-        """Gaps that together forbid every value, lowest first. None if there are no such."""
+    def cover(self) -> list[Interval] | None:
+        """Intervals that together forbid every value, lowest first. None if there are no such."""
         every = [*self._planned, *self.lessons]
-        entered = [gap for gap in every if -1 not in gap.limits]
-        ahead = sorted((gap for gap in every if -1 in gap.limits), key=lambda gap: gap.limits[-1])
-        chain: list[Gap] = []
+        entered = [interval for interval in every if -1 not in interval.limits]
+        ahead = [interval for interval in every if -1 in interval.limits]
+        ahead.sort(key=lambda interval: interval.limits[-1])
+        chain: list[Interval] = []
         while entered:
-            if endless := [gap for gap in entered if 1 not in gap.limits]:
+            if endless := [interval for interval in entered if 1 not in interval.limits]:
                 return [*chain, endless[0]]
-            chain.append(max(entered, key=lambda gap: gap.limits[1]))
+            chain.append(max(entered, key=lambda interval: interval.limits[1]))
             top = chain[-1].limits[1]
             after = self.storable(1, top.edge, top.strict)
             entered = []
             while ahead and after is not None and not ahead[-1].limits[-1].allows(-after):
-                gap = ahead.pop()
-                if gap.forbids(after):
-                    entered.append(gap)
+                interval = ahead.pop()
+                if interval.forbids(after):
+                    entered.append(interval)
         return None
 
     def allows(self, value: Exact) -> bool:
-        return not any(gap.forbids(value) for gap in self.gaps)
+        return not any(interval.forbids(value) for interval in self.forbidden)
 
     def nearest(self, start: Exact) -> tuple[Exact, int] | None:
         """The allowed value nearest to `start` and what set it, or None if there is none."""
         rounded = self.format.nearest(start) if self.step.scale else start
         if self.step.fixed:
-            self.blockers = [gap for gap in self.gaps if gap.forbids(start)]
+            self.blockers = [interval for interval in self.forbidden if interval.forbids(start)]
             return (start, UNMOVED) if rounded == start and not self.blockers else None
         if not self.step.lattice and self.allows(rounded):
             return rounded, UNMOVED
         if self.step.category:
-            first = self._push(1, 0, self.gaps)
+            first = self._push(1, 0, self.forbidden)
             return first and (first[0], CONSTANT)
         # A value may stay by the equality tolerance, but moves by it only as a last resort.
-        found = self._either_way(start, [self._tightened(gap) for gap in self.gaps])
+        found = self._either_way(start, [self._tightened(interval) for interval in self.forbidden])
         if not found and self._may_lean:
             self.blockers.clear()
-            found = self._either_way(start, self.gaps)
+            found = self._either_way(start, self.forbidden)
         return found
 
-    def _tightened(self, gap: Gap) -> Gap:
+    def _tightened(self, interval: Interval) -> Interval:
         limits = {
-            sign: each._replace(edge=max(each.edge, self.format.nearest(each.aim)))
-            if each.aim > each.edge
-            else each
-            for sign, each in gap.limits.items()
+            sign: limit._replace(edge=max(limit.edge, self.format.nearest(limit.aim)))
+            if limit.aim > limit.edge
+            else limit
+            for sign, limit in interval.limits.items()
         }
-        return Gap(gap.clause, limits)
+        return Interval(interval.clause, limits)
 
-    def _either_way(self, start: Exact, gaps: list[Gap]) -> tuple[Exact, int] | None:
-        found = [each for sign in (-1, 1) if (each := self._push(sign, start, gaps))]
-        return min(found, key=lambda each: magnitude(each[0] - start), default=None)
+    def _either_way(self, start: Exact, intervals: list[Interval]) -> tuple[Exact, int] | None:
+        found = filter(None, [self._push(sign, start, intervals) for sign in (-1, 1)])
+        return min(found, key=lambda placed: magnitude(placed[0] - start), default=None)
 
     def storable(self, sign: int, edge: Exact, strict: bool) -> Exact | None:
         """The least oriented value from `edge` on that the column can hold."""
@@ -216,21 +220,21 @@ class Placement:
             return before
         return max(least, self.format.nearest(offset + whole * lattice.stride))
 
-    def _push(self, sign: int, start: Exact, gaps: list[Gap]) -> tuple[Exact, int] | None:
+    def _push(self, sign: int, start: Exact, intervals: list[Interval]) -> tuple[Exact, int] | None:
         is_free = not self.step.scale and not self.step.lattice
-        at = sign * start if is_free else self.storable(sign, sign * start, False)
+        value = sign * start if is_free else self.storable(sign, sign * start, strict=False)
         pick = UNMOVED
-        while at is not None:
-            inside = [gap for gap in gaps if gap.forbids(sign * at)]
+        while value is not None:
+            inside = [interval for interval in intervals if interval.forbids(sign * value)]
             if not inside:
-                return sign * at, pick
-            if closed := [gap for gap in inside if sign not in gap.limits]:
+                return sign * value, pick
+            if closed := [interval for interval in inside if sign not in interval.limits]:
                 self.blockers.append(closed[0])
                 return None
-            self.blockers.append(max(inside, key=lambda gap: gap.limits[sign]))
+            self.blockers.append(max(inside, key=lambda interval: interval.limits[sign]))
             limit = self.blockers[-1].limits[sign]
-            at, pick = self.storable(sign, limit.edge, limit.strict), limit.pick
-            if at is not None and limit.aim > limit.edge and not self.step.lattice:
+            value, pick = self.storable(sign, limit.edge, limit.strict), limit.pick
+            if value is not None and limit.aim > limit.edge and not self.step.lattice:
                 landing = self.format.nearest(limit.aim)
-                at = landing if landing > at and self.allows(sign * landing) else at
+                value = landing if landing > value and self.allows(sign * landing) else value
         return None

@@ -41,7 +41,8 @@ class RowSolver:
         if not walk.dead_end.step.scale:  # as in the fast passes, so that all give one result
             size = max(map(magnitude, [*self._row.values(), *walk.values.values()]))
             for times in MARGINS:
-                if not (roomier := self._walk(Margin(Fraction(times), size))).dead_end:
+                roomier = self._walk(Margin(Fraction(times), size))
+                if not roomier.dead_end:
                     return roomier
         return self._race(walk.dead_end, f"{row_name} cannot be corrected")
 
@@ -52,7 +53,8 @@ class RowSolver:
         """
         steps = self._group.steps
         plain = [step._replace(lattice=None) if step.scale else step for step in steps]
-        searches = zip(self._search(steps, True), self._search(plain, False), strict=False)
+        leaping, stepping = self._search(steps, may_leap=True), self._search(plain, may_leap=False)
+        searches = zip(leaping, stepping, strict=False)
         for outcome in islice(chain.from_iterable(searches), 2 * _MOST_DEAD_ENDS):
             if outcome and not outcome.dead_end:
                 return outcome
@@ -70,9 +72,9 @@ class RowSolver:
         for step in self._group.steps:
             step = step if with_derived else step._replace(lattice=None)
             for share in SHARES if margin and not step.fixed else (0,):
-                own = margin._replace(times=margin.times * Fraction(share)) if margin else None
+                reduced = margin._replace(times=margin.times * Fraction(share)) if margin else None
                 placement = Placement(step, values, self._formats)
-                placement.restrict(own, with_derived)
+                placement.restrict(reduced, with_derived)
                 if placed := placement.nearest(self._row[step.column]):
                     break
             if placed is None:
@@ -93,7 +95,7 @@ class RowSolver:
         while len(path) < len(steps):
             if placement is None:
                 placement = Placement(steps[len(path)], values, self._formats)
-                placement.restrict(None, with_derived=True)
+                placement.restrict(margin=None, with_derived=True)
             column = placement.step.column
             if placed := placement.nearest(self._row[column]):
                 values[column], picks[column] = placed
@@ -114,7 +116,7 @@ class RowSolver:
 
     def _reason(self, dead_end: Placement) -> str:
         step = dead_end.step
-        indices = {rule for gap in dead_end.blockers for rule in gap.clause.rules}
+        indices = {rule for interval in dead_end.blockers for rule in interval.clause.rules}
         indices.update(step.lattice.rules if step.lattice else ())
         if not indices and step.type_rule is not None:
             indices = {step.type_rule}
@@ -126,15 +128,18 @@ class RowSolver:
         return f"column {step.column!r} has no {kind} that satisfies {rules}{advice}"
 
 
-def check_capacity(plan: Plan, column: str, steps: Exact, own: NumberFormat, row_name: str) -> None:
+def check_capacity(
+    plan: Plan, column: str, steps: Exact, number_format: NumberFormat, row_name: str
+) -> None:
     """Refuse a grid value that its float cannot tell from its neighbours."""
-    if own.scale and magnitude(steps) > own.most_steps:
+    if number_format.scale and magnitude(steps) > number_format.most_steps:
         declared = next(step.type_rule for step in plan.steps() if step.column == column)
         grid = "its grid" if declared is None else plan.name_rules((declared,))
+        largest, narrow = number_format.most_steps / number_format.scale, number_format.narrow
         raise RowError(
-            f"{row_name} cannot be corrected: column {column!r} would pass "
-            f"{own.most_steps / own.scale:.16g}, where float{32 if own.narrow else 64} is too "
-            f"coarse for {grid}; {'use float64' if own.narrow else 'declare it real'}"
+            f"{row_name} cannot be corrected: column {column!r} would pass {largest:.16g}, "
+            f"where float{32 if narrow else 64} is too coarse for {grid}; "
+            f"{'use float64' if narrow else 'declare it real'}"
         )
 
 
@@ -147,7 +152,7 @@ def solve_stored(
 ) -> tuple[list[float], list[int]]:
     """Correct a group's floats in one row of a tensor."""
     names = [step.column for step in group.steps]
-    row = {name: formats[name].value(each) for name, each in zip(names, stored, strict=True)}
+    row = {name: formats[name].value(cell) for name, cell in zip(names, stored, strict=True)}
     walk = RowSolver(plan, group, formats, row).solve(f"row {index}")
     corrected = []
     for name, before in zip(names, stored, strict=True):

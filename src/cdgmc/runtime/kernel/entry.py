@@ -35,7 +35,7 @@ def _walk_registers(steps: Table) -> Table:
 
 
 @njit(forceinline=True)
-def _first_lanes(count: int) -> int:
+def _first_rows(count: int) -> int:
     return ALL if count >= WIDTH else (1 << count) - 1
 
 
@@ -73,8 +73,8 @@ def correct_rows(
                 given = v.gather(block_y, step.position, width, count)
                 v.store(registers, step.register + GIVEN, given)
                 bad |= ~(v.magnitude(given) < math.inf)
-            stuck, undecided = correct_group(group, program, registers, False, ALL)
-            bad = (bad | stuck | undecided) & _first_lanes(count)
+            stuck, undecided = correct_group(group, program, registers, has_gaps=False, rows=ALL)
+            bad = (bad | stuck | undecided) & _first_rows(count)
             failed[number, block] = bad
             any_failed |= bad != 0
             for index in range(group.steps, group.steps_end):
@@ -87,9 +87,9 @@ def correct_rows(
                         value = v.select(changed, value, given)
                         v.scatter(block_y, step.position, width, count, value)
                 if picks:
-                    own, wanted = registers[step.register + PICK], chosen[step.slot, first:]
-                    for lane in range(count):
-                        wanted[lane] = own[lane]
+                    found, wanted = registers[step.register + PICK], chosen[step.slot, first:]
+                    for row in range(count):
+                        wanted[row] = found[row]
     return any_failed
 
 
@@ -118,16 +118,19 @@ def pass_gradient(
             block[index] = block_given[index]
         for index in range(len(steps) - 1, -1, -1):
             step, found = steps[index], 0
-            own = chosen[step.slot, first:]
-            for lane in range(count if step.moves else 0):
-                moved[found] = lane
-                found += (own[lane] | step.equation) != 0
-            for lane in moved[:found]:
-                pick, row = step.equation or own[lane], lane * width
-                gradient, block[row + step.position] = block[row + step.position], 0
+            if not step.moves:
+                continue
+            step_picks = chosen[step.slot, first:]
+            for row in range(count):
+                # Always stored and only then counted: a branch would often be mispredicted.
+                moved[found] = row
+                found += (step_picks[row] | step.equation) != 0
+            for row in moved[:found]:
+                pick, start = step.equation or step_picks[row], row * width
+                gradient, block[start + step.position] = block[start + step.position], 0
                 for term in terms[step.slopes : step.slopes_end]:
                     share = term.weight * gradient if term.pick == pick else 0.0
-                    block[row + term.register] += share
+                    block[start + term.register] += share
 
 
 @compiled
@@ -144,7 +147,7 @@ def correct_columns(columns: Table, rows: int, *tables: Table) -> tuple[Table, T
     stuck, undecided = np.zeros((2, len(groups), blocks), np.int64)
     registers = _walk_registers(steps)
     for block in range(blocks):
-        real = _first_lanes(rows - block * WIDTH)
+        real = _first_rows(rows - block * WIDTH)
         for number in range(len(groups)):
             group, gaps = groups[number], 0
             for index in range(group.steps, group.steps_end):

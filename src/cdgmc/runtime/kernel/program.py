@@ -15,7 +15,7 @@ CONSTANT_EDGE, COPIED_EDGE, SUMMED_EDGE = range(3)
 # given, what set it, and its size in the attempt before. Groups take turns in the same registers,
 # which keeps them in the cache.
 GIVEN, PICK, SIZE, REGISTERS_A_COLUMN = 1, 2, 3, 4
-REGISTERS_A_HOLE = 6  # after a group's columns: edge, landing and pick on either side
+REGISTERS_A_HOLE = 6  # after a group's columns: edge, landing and pick at its top and its bottom
 
 
 def _record(integers: str, floats: str = "") -> np.dtype[np.void]:
@@ -53,6 +53,11 @@ def _is_simple(test: Test) -> bool:
     return not test.guards and len(test.bounds) == 1 and not test.bounds[0].tolerance
 
 
+def _is_spelled(number_format: NumberFormat) -> bool:
+    """Whether a float stands for a decimal that it only comes close to."""
+    return number_format.as_written and not number_format.scale
+
+
 class Assembler:
     """Collects the tables. `formats` is indexed by slot."""
 
@@ -72,20 +77,20 @@ class Assembler:
         )
 
     def add_plan(self, plan: Plan, slots: Sequence[Slot], positions: Sequence[int]) -> None:
-        slot_of = {slot.step.column: at for at, slot in enumerate(slots)}
+        slot_of = {slot.step.column: number for number, slot in enumerate(slots)}
         for group in plan.groups:
             members = [slot_of[step.column] for step in group.steps]
             first = self._count(_STEP)
-            self._registers = {at: REGISTERS_A_COLUMN * n for n, at in enumerate(members)}
-            for at in members:
-                self._add_step(slots[at], at, positions)
-            bounds = (bound for at in members for test in slots[at].tests for bound in test.bounds)
+            self._registers = {member: REGISTERS_A_COLUMN * n for n, member in enumerate(members)}
+            for member in members:
+                self._add_step(slots[member], member, positions)
+            tests = (test for member in members for test in slots[member].tests)
             self._add(
                 _GROUP,
                 steps=first,
                 steps_end=self._count(_STEP),
                 written_first=group.written_first,
-                has_margins=any(bound.margin for bound in bounds),
+                has_margins=any(bound.margin for test in tests for bound in test.bounds),
             )
 
     def add_guard(self, guard: Sequence[Bound]) -> None:
@@ -104,28 +109,27 @@ class Assembler:
         return self._count(_TERM) - len(terms), self._count(_TERM)
 
     def _fuzz(self, slot: int) -> float:
-        own = self._formats[slot]
-        return 0.5001 * own.epsilon if own.as_written and not own.scale else 0.0
+        return 0.5001 * self._formats[slot].epsilon if _is_spelled(self._formats[slot]) else 0.0
 
-    def _add_step(self, slot: Slot, at: int, positions: Sequence[int]) -> None:
-        starts = []
-        for signs in ({1}, {-1}, {1, -1}):
-            starts.append(self._count(_TEST))
+    def _add_step(self, slot: Slot, number: int, positions: Sequence[int]) -> None:
+        starts = {}
+        for kind, signs in (("lowers", {1}), ("uppers", {-1}), ("holes", {1, -1})):
+            starts[kind] = self._count(_TEST)
             for test in slot.tests:
                 if {bound.sign for bound in test.bounds} == signs:
                     self._add_test(test)
         strides = slot.lattice or Strides(stride=0.0)
         # A column that the lattice only rests on has weight 0: if missing, it makes the offset NaN.
         offset = [*zip(strides.sources, strides.weights, strict=True)]
-        lattice, lattice_end = self._add_terms(offset + [(each, 0.0) for each in strides.reads])
+        lattice, lattice_end = self._add_terms(offset + [(read, 0.0) for read in strides.reads])
         for pick, slopes in slot.slopes.items():
             for source, slope in slopes:  # the backward pass works on the rows themselves
                 self._add(_TERM, register=positions[source], weight=slope, pick=pick)
         self._add(
             _STEP,
-            slot=at,
-            position=positions[at],
-            register=self._registers[at],
+            slot=number,
+            position=positions[number],
+            register=self._registers[number],
             first_hole=REGISTERS_A_COLUMN * len(self._registers),
             narrow=slot.format.narrow,
             moves=bool(slot.level or slot.step.scale),
@@ -137,7 +141,7 @@ class Assembler:
             equation=slot.equation,
             scale=slot.step.scale,
             safe_steps=slot.safe_steps,
-            **dict(zip(("lowers", "uppers", "holes"), starts, strict=True)),
+            **starts,
             tests_end=self._count(_TEST),
             lattice=lattice,
             lattice_end=lattice_end,
@@ -166,11 +170,11 @@ class Assembler:
         )
 
     def _add_bound(self, bound: Bound, **role: int) -> None:
-        own = self._formats[bound.column]
+        target = self._formats[bound.column]
         read = [self._formats[slot] for slot in (bound.column, *bound.sources)]
-        spelled = [each for each in read if each.as_written and not each.scale]
+        spelled = list(filter(_is_spelled, read))
         terms, terms_end = self._add_terms(list(zip(bound.sources, bound.weights, strict=True)))
-        kind = SUMMED_EDGE if bound.sources or own.long else CONSTANT_EDGE
+        kind = SUMMED_EDGE if bound.sources or target.long else CONSTANT_EDGE
         size_error, aim_error = error_factors(bound)
         self._add(
             _BOUND,
@@ -180,11 +184,11 @@ class Assembler:
             sign=bound.sign,
             strict=bound.strict,
             skip=bound.skip,
-            on_grid=bool(own.scale),
-            narrow=own.narrow,
+            on_grid=bool(target.scale),
+            narrow=target.narrow,
             plain=is_plain(bound),
             spelled=bool(spelled),
-            short=not any(each.narrow or each.long for each in spelled),
+            short=not any(column.narrow or column.long for column in spelled),
             terms=terms,
             terms_end=terms_end,
             edge=bound.sign * bound.edge,

@@ -1,7 +1,7 @@
 """A Numba type for 64 floats at once, so that the kernel reads as if it handled a single row.
 
 Arithmetic is elementwise and becomes the processor's vector instructions. A comparison gives a
-mask: an int64 with a bit for each lane.
+mask: an int64 with a bit for each row.
 """
 
 import operator
@@ -16,21 +16,21 @@ from numba.extending import intrinsic, lower_cast, models, overload, register_mo
 
 from cdgmc.runtime.kernel.masks import WIDTH
 
-ALL = -1  # the mask of every lane
+ALL = -1  # the mask of every row
 
-Lanes = Any
+Vector = Any
 Table = Any  # a NumPy array or record, as Numba sees it
 
-_DOUBLES, _FLOATS = (ir.VectorType(each, WIDTH) for each in (ir.DoubleType(), ir.FloatType()))
+_DOUBLES, _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.FloatType(), WIDTH)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
-        super().__init__("Lanes")
+        super().__init__("Vector")
 
 
-_LANES, _ARRAY, _INTEGER = _LanesType(), types.Array, types.intp
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
+_VECTOR, _ARRAY, _INTEGER = _VectorType(), types.Array, types.intp
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _DOUBLES))
 
 
 def _spread(builder: Any, scalar: Any) -> Any:
@@ -39,9 +39,9 @@ def _spread(builder: Any, scalar: Any) -> Any:
     return builder.shuffle_vector(first, vector, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
-@lower_cast(types.Number, _LanesType)
+@lower_cast(types.Number, _VectorType)
 def _from_number(context: Any, builder: Any, kind: Any, _: Any, number: Any) -> Any:
-    """A plain number counts as the same value in every lane."""
+    """A plain number counts as the same value in every row."""
     return _spread(builder, context.cast(builder, number, kind, types.float64))
 
 
@@ -84,14 +84,14 @@ def _next_up(builder: Any, values: Any, bits: int) -> Any:
     return builder.select(below_infinity, builder.bitcast(builder.add(pattern, step), kind), values)
 
 
-_unary, _binary = _intrinsic(_LANES, _LANES), _intrinsic(_LANES, _LANES, _LANES)
+_unary, _binary = _intrinsic(_VECTOR, _VECTOR), _intrinsic(_VECTOR, _VECTOR, _VECTOR)
 
 splat = _unary(lambda _, x: x)
 magnitude = _unary(lambda b, x: _call(b, "fabs", x))
 floor = _unary(lambda b, x: _call(b, "floor", x))
 ceil = _unary(lambda b, x: _call(b, "ceil", x))
 rint = _unary(lambda b, x: _call(b, "rint", x))
-fma = _intrinsic(_LANES, _LANES, _LANES, _LANES)(lambda b, x, y, z: _call(b, "fma", x, y, z))
+fma = _intrinsic(_VECTOR, _VECTOR, _VECTOR, _VECTOR)(lambda b, x, y, z: _call(b, "fma", x, y, z))
 larger = _binary(lambda b, x, y: b.select(b.fcmp_ordered(">", y, x), y, x))
 smaller = _binary(lambda b, x, y: b.select(b.fcmp_ordered("<", y, x), y, x))
 to_float32 = _unary(lambda b, x: b.fpext(b.fptrunc(x, _FLOATS), _DOUBLES))
@@ -99,7 +99,7 @@ next_float64 = _unary(lambda b, x: _next_up(b, x, 64))
 next_float32 = _unary(lambda b, x: b.fpext(_next_up(b, b.fptrunc(x, _FLOATS), 32), _DOUBLES))
 
 
-@_intrinsic(_LANES, types.int64, _LANES, _LANES)
+@_intrinsic(_VECTOR, types.int64, _VECTOR, _VECTOR)
 def select(builder: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return builder.select(builder.bitcast(mask, ir.VectorType(ir.IntType(1), WIDTH)), chosen, other)
 
@@ -108,15 +108,15 @@ def _block(builder: Any, array: Any, index: Any) -> Any:
     return builder.gep(builder.bitcast(array, _DOUBLES.as_pointer()), [index])
 
 
-@_intrinsic(_LANES, _ARRAY, _INTEGER)
+@_intrinsic(_VECTOR, _ARRAY, _INTEGER)
 def load(builder: Any, array: Any, index: Any) -> Any:
     """Block number `index` of a contiguous float64 array."""
     return builder.load(_block(builder, array, index), align=8)
 
 
-@_intrinsic(types.none, _ARRAY, _INTEGER, _LANES)
-def store(builder: Any, array: Any, index: Any, lanes: Any) -> None:
-    builder.store(lanes, _block(builder, array, index), align=8)
+@_intrinsic(types.none, _ARRAY, _INTEGER, _VECTOR)
+def store(builder: Any, array: Any, index: Any, vector: Any) -> None:
+    builder.store(vector, _block(builder, array, index), align=8)
 
 
 def _copy_column(builder: Any, first: Any, width: Any, count: Any, buffer: Any, read: bool) -> None:
@@ -132,29 +132,29 @@ def _copy_column(builder: Any, first: Any, width: Any, count: Any, buffer: Any, 
                     first, [builder.mul(builder.mul(loop.index, width), width.type(size))]
                 )
                 values = piece.type.pointee(None) if read else builder.load(piece)
-                for lane in map(width.type, range(size)):
-                    address = builder.gep(top, [builder.mul(lane, width)])
+                for row in map(width.type, range(size)):
+                    address = builder.gep(top, [builder.mul(row, width)])
                     if read:
-                        values = builder.insert_element(values, builder.load(address), lane)
+                        values = builder.insert_element(values, builder.load(address), row)
                     else:
-                        builder.store(builder.extract_element(values, lane), address)
+                        builder.store(builder.extract_element(values, row), address)
                 if read:
                     builder.store(values, piece)
 
 
-@_intrinsic(_LANES, _ARRAY, _INTEGER, _INTEGER, _INTEGER)
+@_intrinsic(_VECTOR, _ARRAY, _INTEGER, _INTEGER, _INTEGER)
 def gather(builder: Any, array: Any, position: Any, width: Any, count: Any) -> Any:
-    """One column of `count` rows. The other lanes repeat the first row."""
+    """One column of `count` rows. The other elements repeat the first row."""
     first = builder.gep(array, [position])
     buffer = cgutils.alloca_once_value(builder, _spread(builder, builder.load(first)))
     _copy_column(builder, first, width, count, buffer, read=True)
     return builder.fpext(builder.load(buffer), _DOUBLES)
 
 
-@_intrinsic(types.none, _ARRAY, _INTEGER, _INTEGER, _INTEGER, _LANES)
-def scatter(builder: Any, array: Any, position: Any, width: Any, count: Any, lanes: Any) -> None:
+@_intrinsic(types.none, _ARRAY, _INTEGER, _INTEGER, _INTEGER, _VECTOR)
+def scatter(builder: Any, array: Any, position: Any, width: Any, count: Any, vector: Any) -> None:
     first = builder.gep(array, [position])
-    cells = builder.fptrunc(lanes, ir.VectorType(first.type.pointee, WIDTH))
+    cells = builder.fptrunc(vector, ir.VectorType(first.type.pointee, WIDTH))
     buffer = cgutils.alloca_once_value(builder, cells)
     _copy_column(builder, first, width, count, buffer, read=False)
 
@@ -166,9 +166,9 @@ def pointer(builder: Any, address: Any) -> Any:
 
 
 def _define(operation: Any, result: Any, write: Callable[[Any, Any, Any], Any]) -> None:
-    apply = _intrinsic(result, _LANES, _LANES)(write)
+    apply = _intrinsic(result, _VECTOR, _VECTOR)(write)
     overload(operation, jit_options={"forceinline": True})(
-        lambda x, y: (lambda x, y: apply(x, y)) if _LANES in (x, y) else None
+        lambda x, y: (lambda x, y: apply(x, y)) if _VECTOR in (x, y) else None
     )
 
 
@@ -177,10 +177,10 @@ def _comparison(symbol: str) -> Callable[[Any, Any, Any], Any]:
     return lambda b, x, y: b.bitcast(compare(b, symbol, x, y), ir.IntType(WIDTH))
 
 
-_define(operator.add, _LANES, lambda b, x, y: b.fadd(x, y))
-_define(operator.sub, _LANES, lambda b, x, y: b.fsub(x, y))
-_define(operator.mul, _LANES, lambda b, x, y: b.fmul(x, y))
-_define(operator.truediv, _LANES, lambda b, x, y: b.fdiv(x, y))
+_define(operator.add, _VECTOR, lambda b, x, y: b.fadd(x, y))
+_define(operator.sub, _VECTOR, lambda b, x, y: b.fsub(x, y))
+_define(operator.mul, _VECTOR, lambda b, x, y: b.fmul(x, y))
+_define(operator.truediv, _VECTOR, lambda b, x, y: b.fdiv(x, y))
 _define(operator.lt, types.int64, _comparison("<"))
 _define(operator.le, types.int64, _comparison("<="))
 _define(operator.gt, types.int64, _comparison(">"))

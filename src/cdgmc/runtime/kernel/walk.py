@@ -8,7 +8,10 @@ from cdgmc.runtime.exact.placing import CONSTANT
 from cdgmc.runtime.kernel import vectors as v
 from cdgmc.runtime.kernel.bounds import called, edge_of, inlined, judge, to_float
 from cdgmc.runtime.kernel.program import GIVEN, PICK, REGISTERS_A_HOLE, SIZE
-from cdgmc.runtime.kernel.vectors import ALL, Lanes, Table
+from cdgmc.runtime.kernel.vectors import ALL, Table, Vector
+
+# The registers of a hole's top. Those of its bottom follow.
+_HOLE_EDGE, _HOLE_LANDING, _HOLE_PICK, _HOLE_BOTTOM = range(4)
 
 
 class Attempt(NamedTuple):
@@ -25,18 +28,21 @@ class Attempt(NamedTuple):
 def correct_group(
     group: Table, program: Table, registers: Table, has_gaps: bool, rows: int
 ) -> tuple[int, int]:
-    """Correct the lanes in `rows`. Returns those that are stuck, and those that are undecided."""
+    """Correct `rows`. Returns those that are stuck, and those that are undecided."""
     stuck, undecided = rows, 0
-    for retry in range(-1 if group.written_first else 0, 1 + group.has_margins * len(MARGINS)):
-        margin = MARGINS[retry - 1] if retry > 0 else 0.0
-        for index in range(group.steps, group.steps_end if margin else 0):
-            register = program.steps[index].register
-            v.store(registers, register + SIZE, v.magnitude(v.load(registers, register)))
+    # Walk -1 leaves out the derived clauses, walk 0 takes all, and later walks add margins.
+    last_walk = len(MARGINS) if group.has_margins else 0
+    for walk in range(-1 if group.written_first else 0, last_walk + 1):
+        margin = MARGINS[walk - 1] if walk > 0 else 0.0
+        if margin:
+            for index in range(group.steps, group.steps_end):
+                register = program.steps[index].register
+                v.store(registers, register + SIZE, v.magnitude(v.load(registers, register)))
         active, stuck = stuck, 0
         for index in range(group.steps, group.steps_end):
             step, waiting = program.steps[index], active
             for share in SHARES:
-                attempt = Attempt(program, registers, retry >= 0, margin * share, has_gaps)
+                attempt = Attempt(program, registers, walk >= 0, margin * share, has_gaps)
                 no_value, doubtful = _place(step, attempt, waiting, rows)
                 undecided |= doubtful & waiting
                 waiting &= no_value
@@ -50,7 +56,7 @@ def correct_group(
 
 
 @inlined
-def in_steps(given: Lanes, scale: float) -> Lanes:
+def in_steps(given: Vector, scale: float) -> Vector:
     """The nearest grid point. A tie goes to the lower one."""
     below = v.floor(given * scale)
     above = given - below > 0.5 if scale == 1 else given > (below + 0.5) / scale
@@ -58,7 +64,7 @@ def in_steps(given: Lanes, scale: float) -> Lanes:
 
 
 @inlined
-def as_stored(step: Table, registers: Table) -> Lanes:
+def as_stored(step: Table, registers: Table) -> Vector:
     value = v.load(registers, step.register)
     if step.scale > 1:
         value = to_float(value / step.scale, step.narrow)
@@ -79,8 +85,8 @@ def _place(step: Table, attempt: Attempt, active: int, rows: int) -> tuple[int, 
         stuck = active
         # A value may stay by the equality tolerance, but moves by it only as a last resort.
         for leans in range(2 if step.loose and with_derived else 1):
-            found, by, no_value, doubtful = _nearest(step, attempt, start, stuck, leans > 0)
-            value, pick = v.select(stuck, found, value), v.select(stuck, by, pick)
+            found, new_pick, no_value, doubtful = _nearest(step, attempt, start, stuck, leans > 0)
+            value, pick = v.select(stuck, found, value), v.select(stuck, new_pick, pick)
             stuck, undecided = stuck & no_value & present, undecided | (stuck & doubtful)
             if not stuck:
                 break
@@ -97,7 +103,7 @@ def _place(step: Table, attempt: Attempt, active: int, rows: int) -> tuple[int, 
 
 
 @inlined
-def _clamp(step: Table, attempt: Attempt, start: Lanes) -> tuple[Lanes, Lanes, int, int]:
+def _clamp(step: Table, attempt: Attempt, start: Vector) -> tuple[Vector, Vector, int, int]:
     """`_nearest` for plain bounds, with few enough live values to stay in the CPU's registers."""
     program, registers, _, margin, _ = attempt
     value, pick, low, undecided = start, v.splat(0.0), v.splat(-math.inf), 0
@@ -118,8 +124,8 @@ def _clamp(step: Table, attempt: Attempt, start: Lanes) -> tuple[Lanes, Lanes, i
 
 @called
 def _nearest(
-    step: Table, attempt: Attempt, start: Lanes, active: int, leans: bool
-) -> tuple[Lanes, Lanes, int, int]:
+    step: Table, attempt: Attempt, start: Vector, active: int, leans: bool
+) -> tuple[Vector, Vector, int, int]:
     """The nearest allowed value, what set it, and where that is stuck or undecided."""
     program, registers, with_derived, _, _ = attempt
     value, pick, stuck, undecided = start, v.splat(0.0), 0, 0
@@ -131,31 +137,36 @@ def _nearest(
             continue
         live, doubtful = _binding(test, attempt, active)
         undecided |= doubtful
-        met = ~live
-        for side in range(0 if not live else 2 if index >= step.holes else 1):
-            sign = -1.0 if side or step.uppers <= index < step.holes else 1.0
-            edge, landing, by, doubtful = _weakest(test, attempt, sign, start, live)
+        if not live:
+            continue
+        met, is_hole = ~live, index >= step.holes
+        for end in range(2 if is_hole else 1):  # a hole's top, and then its bottom
+            is_upper = end == 1 if is_hole else index >= step.uppers
+            sign = -1.0 if is_upper else 1.0
+            edge, landing, new_pick, doubtful = _weakest(test, attempt, sign, start, live)
             undecided |= doubtful
             if stays:
                 met |= start * sign >= edge
             edge = v.select(live, edge if leans else landing, v.splat(-math.inf))
-            if index >= step.holes:
-                at = step.first_hole + REGISTERS_A_HOLE * holes + 3 * side
-                v.store(registers, at, edge)
-                v.store(registers, at + 1, landing)
-                v.store(registers, at + 2, by)
-                holes += side
+            if is_hole:
+                first = step.first_hole + REGISTERS_A_HOLE * holes + _HOLE_BOTTOM * end
+                v.store(registers, first + _HOLE_EDGE, edge)
+                v.store(registers, first + _HOLE_LANDING, landing)
+                v.store(registers, first + _HOLE_PICK, new_pick)
                 continue
             outside = value * sign < edge
-            value, pick = v.select(outside, landing * sign, value), v.select(outside, by, pick)
+            value = v.select(outside, landing * sign, value)
+            pick = v.select(outside, new_pick, pick)
             if sign > 0:
                 low = v.larger(low, edge)
             else:
                 high = v.smaller(high, edge * -1)
         stays &= met
+        if is_hole:
+            holes += 1
     value = v.smaller(v.larger(value, low), high)
     if holes or step.category or step.stride:
-        value, pick, stuck = _leave_gaps(step, attempt, holes, start, value, pick, low, high)
+        value, pick, stuck = _leave_holes(step, attempt, holes, start, value, pick, low, high)
     stuck |= ~((value - low >= 0) & (high - value >= 0))
     value, pick = v.select(stays, start, value), v.select(stays, v.splat(0.0), pick)
     return value, pick, stuck & ~stays, undecided
@@ -165,9 +176,10 @@ def _nearest(
 def _binding(test: Table, attempt: Attempt, live: int) -> tuple[int, int]:
     """Where a clause is neither void by a missing cell nor already met by earlier columns."""
     program, registers, _, _, has_gaps = attempt
-    for index in range(test.reads, test.reads_end if has_gaps else test.reads):
-        given = v.load(registers, program.terms[index].register + GIVEN)
-        live &= given == given
+    if has_gaps:
+        for index in range(test.reads, test.reads_end):
+            given = v.load(registers, program.terms[index].register + GIVEN)
+            live &= given == given
     met, undecided = ALL, 0
     for index in range(test.guards, test.bounds):
         holds, doubtful = judge(program.bounds[index], program.terms, registers, live)
@@ -180,8 +192,8 @@ def _binding(test: Table, attempt: Attempt, live: int) -> tuple[int, int]:
 
 @inlined
 def _weakest(
-    test: Table, attempt: Attempt, sign: float, start: Lanes, live: int
-) -> tuple[Lanes, Lanes, Lanes, int]:
+    test: Table, attempt: Attempt, sign: float, start: Vector, live: int
+) -> tuple[Vector, Vector, Vector, int]:
     """Of a clause's bounds on one side, the one that asks least."""
     program, registers, _, margin, _ = attempt
     least, least_landing, pick = v.splat(math.inf), v.splat(math.inf), v.splat(CONSTANT)
@@ -204,27 +216,27 @@ def _weakest(
 
 
 @called
-def _leave_gaps(
+def _leave_holes(
     step: Table,
     attempt: Attempt,
     holes: int,
-    start: Lanes,
-    value: Lanes,
-    pick: Lanes,
-    low: Lanes,
-    high: Lanes,
-) -> tuple[Lanes, Lanes, int]:
+    start: Vector,
+    value: Vector,
+    pick: Vector,
+    low: Vector,
+    high: Vector,
+) -> tuple[Vector, Vector, int]:
     """Move a clamped value out of holes, onto its lattice, or to a category's first label."""
     program, registers, with_derived, _, _ = attempt
     first_hole, scale = step.first_hole, step.scale or 1.0
     given = v.load(registers, step.register + GIVEN)
-    up, up_pick = _push(registers, first_hole, holes, value, pick, 1.0)
-    down, down_pick = _push(registers, first_hole, holes, value, pick, -1.0)
+    up, up_pick = _push(registers, first_hole, holes, value, pick, sign=1.0)
+    down, down_pick = _push(registers, first_hole, holes, value, pick, sign=-1.0)
     middle = to_float((up * 0.5 + down * 0.5) / scale, step.narrow)
     take_up = ((given > middle) | (down < low)) & (up <= high)
     value, pick = v.select(take_up, up, down), v.select(take_up, up_pick, down_pick)
     if step.category:
-        first, _ = _push(registers, first_hole, holes, low, pick, 1.0)
+        first, _ = _push(registers, first_hole, holes, low, pick, sign=1.0)
         changed = (value != start) & (start == start)
         value, pick = v.select(changed, first, value), v.select(changed, v.splat(CONSTANT), pick)
     if not (step.stride and with_derived):
@@ -232,7 +244,9 @@ def _leave_gaps(
     offset = v.splat(step.lattice_constant)
     for index in range(step.lattice, step.lattice_end):
         term = program.terms[index]
-        offset = offset + v.load(registers, term.register + GIVEN * (not term.weight)) * term.weight
+        # A weight of 0 only passes on the NaN of a missing cell.
+        register = term.register if term.weight else term.register + GIVEN
+        offset = offset + v.load(registers, register) * term.weight
     wanted = value
     if step.scale:
         offset = v.rint(offset)
@@ -251,23 +265,25 @@ def _leave_gaps(
     point = v.select(offset == offset, point, value)
     # From inside a hole, the nearer edge need not have the nearer lattice point.
     was_in_a_hole = (up != down) & (offset == offset)
-    is_in_a_hole = _push(registers, first_hole, holes, point, pick, 1.0)[0] != point
+    is_in_a_hole = _push(registers, first_hole, holes, point, pick, sign=1.0)[0] != point
     return point, pick, was_in_a_hole | is_in_a_hole
 
 
 @called
 def _push(
-    registers: Table, first: int, holes: int, value: Lanes, pick: Lanes, sign: float
-) -> tuple[Lanes, Lanes]:
+    registers: Table, first: int, holes: int, value: Vector, pick: Vector, sign: float
+) -> tuple[Vector, Vector]:
     """The nearest values in one direction that lie in no hole."""
     moved = holes > 0
     while moved:
         moved = False
-        for count in range(holes):
-            at = first + REGISTERS_A_HOLE * count
-            inside = (value < v.load(registers, at)) & (value * -1 < v.load(registers, at + 3))
+        for hole in range(holes):
+            top = first + REGISTERS_A_HOLE * hole
+            bottom = top + _HOLE_BOTTOM
+            inside = value < v.load(registers, top + _HOLE_EDGE)
+            inside &= value * -1 < v.load(registers, bottom + _HOLE_EDGE)
             if inside:
-                at += 0 if sign > 0 else 3
-                value = v.select(inside, v.load(registers, at + 1) * sign, value)
-                pick, moved = v.select(inside, v.load(registers, at + 2), pick), True
+                end = top if sign > 0 else bottom
+                value = v.select(inside, v.load(registers, end + _HOLE_LANDING) * sign, value)
+                pick, moved = v.select(inside, v.load(registers, end + _HOLE_PICK), pick), True
     return value, pick

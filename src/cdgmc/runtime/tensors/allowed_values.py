@@ -1,4 +1,4 @@
-"""The limits that a wave's clauses set, for a batch of rows."""
+"""The values that a stage's clauses allow, for a batch of rows: an interval, less its holes."""
 
 from collections.abc import Sequence
 
@@ -6,22 +6,24 @@ import torch
 from torch import Tensor
 
 from cdgmc.runtime.lowering import Bound, Test
-from cdgmc.runtime.tensors.bound_values import Edges
 from cdgmc.runtime.tensors.registers import Layout, Reduction
 
 
 class Guards:
     """Which clauses are already met by earlier columns."""
 
-    def __init__(self, tests: Sequence[Test], edges: Edges, layout: Layout) -> None:
+    def __init__(self, tests: Sequence[Test], edge_row: dict[Bound, int], layout: Layout) -> None:
         guards = {guard: None for test in tests for guard in test.guards}
         bounds = {bound: None for guard in guards for bound in guard}
         guard_rows = {guard: row for row, guard in enumerate(guards)}
         bound_rows = {bound: row for row, bound in enumerate(bounds)}
-        pairs = [(bound.column, edges.row[bound])[:: bound.sign] for bound in bounds]
-        self._greater, self._lesser = (layout.index(side) for side in zip(*pairs, strict=True))
-        self._all = Reduction(layout, [[bound_rows[b] for b in guard] for guard in guards], False)
-        self._any = Reduction(layout, [[guard_rows[g] for g in t.guards] for t in tests], True)
+        # A bound holds where its greater row is at least its lesser one.
+        self._greater = layout.index([b.column if b.sign > 0 else edge_row[b] for b in bounds])
+        self._lesser = layout.index([edge_row[b] if b.sign > 0 else b.column for b in bounds])
+        bounds_by_guard = [[bound_rows[bound] for bound in guard] for guard in guards]
+        guards_by_test = [[guard_rows[guard] for guard in test.guards] for test in tests]
+        self._all = Reduction(layout, bounds_by_guard, largest=False)
+        self._any = Reduction(layout, guards_by_test, largest=True)
         self.row: dict[Test, int] = {}
         self._rows = layout.take(tests, self.row)
 
@@ -33,12 +35,12 @@ class Guards:
         torch.mul(room.sign_().add_(0.5), -torch.inf, out=registers[self._rows])
 
 
-class Side:
-    """The lower or the upper limits of a wave's columns."""
+class OneSidedLimits:
+    """The lower limits (sign 1) or the upper limits (sign -1) of a stage's columns."""
 
     def __init__(
         self,
-        tests: Sequence[Sequence[Test]],
+        tests_by_column: Sequence[Sequence[Test]],
         sign: int,
         rows: dict[Bound, int],
         binding: dict[Test, int],
@@ -47,19 +49,22 @@ class Side:
         def choices(test: Test) -> list[int]:
             return [rows[bound] for bound in test.bounds if bound.sign == sign]
 
-        own = [[test for test in each if choices(test)] for each in tests]
-        computed = {t: None for each in own for t in each if t.guards or len(choices(t)) > 1}
-        row_of: dict[Test, int] = {}
+        relevant = [[test for test in tests if choices(test)] for tests in tests_by_column]
+        every = [test for tests in relevant for test in tests]
+        # A clause with one bound and no guard needs no row beside that bound's.
+        computed = {test: None for test in every if test.guards or len(choices(test)) > 1}
+        row_of = {test: choices(test)[0] for test in every}
         self._rows = layout.take(computed, row_of)
         self._sign = sign
-        self._weakest = Reduction(layout, list(map(choices, computed)), sign < 0)
+        self._weakest = Reduction(layout, list(map(choices, computed)), largest=sign < 0)
         always = layout.constants[torch.inf]
         self._binding = layout.index([binding.get(test, always) for test in computed])
-        limits = [[row_of.get(t, choices(t)[0]) for t in each if not t.is_hole] for each in own]
-        unbounded = [layout.constants[-sign * torch.inf]]
-        self._tightest = Reduction(layout, [each or unbounded for each in limits], sign > 0)
+        limits = [[row_of[test] for test in tests if not test.is_hole] for tests in relevant]
+        no_limit = [layout.constants[-sign * torch.inf]]
         self.is_limited = any(limits)
-        holes = [row_of.get(t, choices(t)[0]) for each in own for t in each if t.is_hole]
+        limits = [column_limits or no_limit for column_limits in limits]
+        self._tightest = Reduction(layout, limits, largest=sign > 0)
+        holes = [row_of[test] for test in every if test.is_hole]
         self.holes = layout.index(holes)
         self.has_holes = bool(holes)
 
@@ -74,14 +79,15 @@ class Side:
         return self._tightest(registers) if self.is_limited else None
 
 
-class Limits:
-    """Both sides, evaluated."""
+class AllowedValues:
+    """From `low` to `high`, but not strictly between a hole's bottom and its top."""
 
-    def __init__(self, sides: tuple[Side, Side], registers: Tensor) -> None:
-        self.low, self.high = (side.evaluate(registers) for side in sides)
+    def __init__(self, lower: OneSidedLimits, upper: OneSidedLimits, registers: Tensor) -> None:
+        self.low, self.high = lower.evaluate(registers), upper.evaluate(registers)
         self.is_limited = self.low is not None or self.high is not None
-        if sides[0].has_holes:
-            self.tops, self.bottoms = (registers.index_select(0, side.holes) for side in sides)
+        if lower.has_holes:
+            self.tops = registers.index_select(0, lower.holes)
+            self.bottoms = registers.index_select(0, upper.holes)
 
     def contain(self, values: Tensor) -> Tensor:
         """Which values are finite and within the outer limits."""

@@ -22,7 +22,7 @@ _CPU_VALUES, _DEVICE_VALUES, _FEWEST_ROWS = 500_000, 50_000_000, 512
 
 class Attempt(NamedTuple):
     with_derived: bool
-    margin: float
+    margin: float = 0
 
 
 class Engine:
@@ -38,17 +38,17 @@ class Engine:
         self.slots = lower(plan, self.formats)
         position = {name: index for index, name in enumerate(columns)}
         self.positions = [position[slot.step.column] for slot in self.slots]
-        self._slot_of = {slot.step.column: at for at, slot in enumerate(self.slots)}
+        self._slot_of = {slot.step.column: number for number, slot in enumerate(self.slots)}
         self._index = torch.tensor(self.positions, device=device)
-        moving = [at for at, slot in enumerate(self.slots) if slot.level or slot.step.scale]
+        moving = [number for number, slot in enumerate(self.slots) if slot.level or slot.step.scale]
         self._moving = slice(min(moving, default=len(self.slots)), None)
         self._moving_index = self._index[self._moving]
         self._groups = torch.tensor([slot.group for slot in self.slots], device=device)
-        self._attempts = [Attempt(True, 0)]
+        self._attempts = [Attempt(with_derived=True)]
         if any(group.written_first for group in plan.groups):
-            self._attempts.insert(0, Attempt(False, 0))
+            self._attempts.insert(0, Attempt(with_derived=False))
         if any(b.margin for slot in self.slots for t in slot.tests for b in t.bounds):
-            self._attempts += [Attempt(True, margin) for margin in MARGINS]
+            self._attempts += [Attempt(with_derived=True, margin=margin) for margin in MARGINS]
         self._passes: dict[Attempt, Pass] = {}
         self._gradient: Gradient | None = None
 
@@ -68,8 +68,8 @@ class Engine:
                 self._gradient = Gradient(self.slots, self._dtype, self._device)
         result = gradient.clone(memory_format=torch.contiguous_format)
         for start, part in self._parts(result, self._gradient.size + len(self.slots)):
-            own_picks = picks if part is result else picks[:, start : start + len(part)]
-            by_slot = self._gradient.run(self._gather(part), own_picks)
+            part_picks = picks if part is result else picks[:, start : start + len(part)]
+            by_slot = self._gradient.run(self._gather(part), part_picks)
             part.index_copy_(1, self._index, by_slot.t())
         return result
 

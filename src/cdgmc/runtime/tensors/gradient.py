@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import groupby
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,28 +12,37 @@ from cdgmc.runtime.lowering import Slot
 from cdgmc.runtime.tensors.registers import Layout
 
 
+class Slope(NamedTuple):
+    """The derivative of slot `owner` by slot `source`, in the rows where `pick` set the owner."""
+
+    owner: int
+    pick: int
+    source: int
+    value: float
+
+
 class Gradient:
     def __init__(self, slots: Sequence[Slot], dtype: torch.dtype, device: torch.device) -> None:
         layout = Layout(len(slots), dtype, device)
         terms = [
-            (at, pick, source, slope)
-            for at, slot in reversed(list(enumerate(slots)))
+            Slope(number, pick, source, slope)
+            for number, slot in reversed(list(enumerate(slots)))
             for pick, slopes in slot.slopes.items()
             for source, slope in slopes
             if slot.equation in (0, pick)
         ]
         self.size = len(terms)
         # An equality sets its column's gradient even in a row that already satisfied it.
-        determined = [at for at, slot in enumerate(slots) if slot.equation]
+        determined = [number for number, slot in enumerate(slots) if slot.equation]
         self._determined = layout.index(determined) if determined else None
-        self._equations = layout.column([slots[at].equation for at in determined], torch.int32)
-        self._owners = layout.index([term[0] for term in terms])
-        self._picks = layout.column([term[1] for term in terms], torch.int32)
-        self._slopes = layout.column([term[3] for term in terms], dtype)
+        self._equations = layout.column([s.equation for s in slots if s.equation], torch.int32)
+        self._owners = layout.index([term.owner for term in terms])
+        self._picks = layout.column([term.pick for term in terms], torch.int32)
+        self._slopes = layout.column([term.value for term in terms], dtype)
         self._levels = []
         start = 0
-        for _, members in groupby(terms, lambda term: slots[term[0]].level):
-            sources = layout.index([term[2] for term in members])
+        for _, members in groupby(terms, lambda term: slots[term.owner].level):
+            sources = layout.index([term.source for term in members])
             rows = slice(start, start + len(sources))
             self._levels.append((rows, self._owners[rows], sources))
             start = rows.stop

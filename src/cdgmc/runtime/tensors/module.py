@@ -32,7 +32,8 @@ class PlanLayer(torch.nn.Module):
         if twice := [name for name in plan.order if counts[name] > 1]:
             raise DataError(f"`columns` names {twice} more than once")
         atoms = (a for step in plan.steps() if not step.scale for _, a in step.bounds())
-        self._is_strict, self._subnormal = any(a.relation in STRICT for a in atoms), 5e-324
+        self._is_strict = any(atom.relation in STRICT for atom in atoms)
+        self._subnormal = 5e-324  # an attribute, or Python would add it up once, when compiling
         self._start()
 
     def forward(self, x: Tensor) -> Tensor:
@@ -54,11 +55,11 @@ class PlanLayer(torch.nn.Module):
         elif x.requires_grad and torch.is_grad_enabled():
             y = _Correct.apply(rows, self)  # type: ignore[no-untyped-call]
         else:
-            y = self.correct(rows.detach() if x.requires_grad else rows, False)[0]
+            y = self.correct(rows.detach() if x.requires_grad else rows, with_picks=False)[0]
         return y if len(shape) == 2 else y.view(shape)  # type: ignore[no-any-return]
 
     def correct(self, rows: Tensor, with_picks: bool) -> tuple[Tensor, Tensor | None]:
-        if self._is_strict and not self._subnormal + self._subnormal:
+        if self._is_strict and self._subnormal + self._subnormal == 0:
             raise DataError("strict rules need subnormal floats: set_flush_denormal must be off")
         if rows.is_mps:  # it has no float64
             y, picks = self.correct(rows.cpu(), with_picks)
@@ -104,7 +105,7 @@ class PlanLayer(torch.nn.Module):
 class _Correct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, layer: PlanLayer) -> Tensor:
-        y, ctx.picks = layer.correct(rows.detach(), True)
+        y, ctx.picks = layer.correct(rows.detach(), with_picks=True)
         ctx.layer = layer
         return y
 
@@ -120,7 +121,7 @@ _NAMESPACE = f"cdgmc_{uuid.uuid4().hex}"
 
 @torch.library.custom_op(f"{_NAMESPACE}::correct", mutates_args=())
 def _correct_op(rows: Tensor, key: str, slots: int) -> tuple[Tensor, Tensor]:
-    y, picks = _LAYERS[key].correct(rows.detach(), True)
+    y, picks = _LAYERS[key].correct(rows.detach(), with_picks=True)
     assert picks is not None
     return y, picks
 

@@ -12,7 +12,7 @@ from cdgmc.plan.steps import SHARES
 from cdgmc.runtime.lowering import Slot, step_shape
 from cdgmc.runtime.tensors.bound_values import Flags, needs_arithmetic
 from cdgmc.runtime.tensors.registers import Layout, Reduction
-from cdgmc.runtime.tensors.stages import Wave
+from cdgmc.runtime.tensors.stages import Stage
 from cdgmc.runtime.tensors.sums import Previous
 
 
@@ -24,6 +24,8 @@ class Outcome(NamedTuple):
 
 
 class Pass:
+    """The stages of a plan, prepared for one margin, dtype and device."""
+
     def __init__(
         self, slots: Sequence[Slot], margin: float, dtype: torch.dtype, device: torch.device
     ) -> None:
@@ -33,32 +35,32 @@ class Pass:
         constants = [-math.inf, math.inf]
         constants += [bound.offset for bound in sums if bound.offset or not bound.sources]
         constants += [value for b in bounds if not b.sources for value in (b.edge, b.landing)]
-        grids = [at for at, slot in enumerate(slots) if slot.step.scale]
+        grids = [number for number, slot in enumerate(slots) if slot.step.scale]
         plain = not (sums or grids or any(any(step_shape(slot.step)) for slot in slots))
         self._dtype = dtype if plain else torch.float64
         layout = Layout(len(slots), dtype, device)
         self._constant_rows = layout.take(dict.fromkeys(constants), layout.constants)
         self._constants = layout.column(list(layout.constants), self._dtype)
         self._margin = margin
-        self._waves = []
+        self._stages = []
         start = 0
         for (level, _), members in groupby(slots, lambda s: (s.level, step_shape(s.step))):
             rows = slice(start, start + len(list(members)))
             if level:
-                self._waves.append(Wave(slots, rows, layout, margin))
+                self._stages.append(Stage(slots, rows, layout, margin))
             start = rows.stop
         self.size = layout.rows + len(bounds)
         self._rows, self._count, self._is_plain = layout.rows, len(slots), plain
         self._can_overflow = not plain or any(b.strict or math.isinf(b.edge) for b in bounds)
         self._every_slot = layout.index(range(len(slots)))
         self._grids = layout.index(grids) if grids else None
-        self._scales = layout.column([slots[at].step.scale for at in grids])
-        self._safe_steps = layout.column([slots[at].safe_steps for at in grids])
+        self._scales = layout.column([slots[number].step.scale for number in grids])
+        self._safe_steps = layout.column([slots[number].safe_steps for number in grids])
         self._units = layout.column([slot.step.scale or 1 for slot in slots])
-        self._has_decimals = any(slots[at].step.scale > 1 for at in grids)
-        fixed = [at for at, slot in enumerate(slots) if slot.step.fixed]
+        self._has_decimals = any(slots[number].step.scale > 1 for number in grids)
+        fixed = [number for number, slot in enumerate(slots) if slot.step.fixed]
         self._fixed = layout.index(fixed) if fixed else None
-        self._picker = Picker(slots, self._waves, layout, self._dtype)
+        self._picker = Picker(slots, self._stages, layout, self._dtype)
 
     def run(self, given: Tensor, with_picks: bool, previous: Tensor | None = None) -> Outcome:
         """Correct `given`, which has a row for each slot and a column for each row of data."""
@@ -72,11 +74,11 @@ class Pass:
         stuck: Flags = []
         undecided: Flags = []
         sizes = previous.abs() * self._units if self._margin and previous is not None else None
-        for wave in self._waves:
+        for stage in self._stages:
             if sizes is None:
-                stuck += wave.run(registers, given, None, undecided)
+                stuck += stage.run(registers, given, None, undecided)
             else:
-                stuck += self._run_with_margins(wave, registers, given, sizes, undecided)
+                stuck += self._run_with_margins(stage, registers, given, sizes, undecided)
         picks = self._picker.pick(registers, before) if with_picks else None
         if self._grids is not None:
             steps = values.index_select(0, self._grids)
@@ -94,15 +96,15 @@ class Pass:
 
     @staticmethod
     def _run_with_margins(
-        wave: Wave, registers: Tensor, given: Tensor, sizes: Tensor, undecided: Flags
+        stage: Stage, registers: Tensor, given: Tensor, sizes: Tensor, undecided: Flags
     ) -> Flags:
-        start, share = registers[wave.rows].clone(), torch.ones_like(sizes[0])
+        start, share = registers[stage.rows].clone(), torch.ones_like(sizes[0])
         failed: Flags = []
         for smaller in SHARES:
             for _, mask in failed:
                 share.masked_fill_(mask.any(0), smaller)
-            registers[wave.rows] = start
-            failed = wave.run(registers, given, Previous(sizes, share), undecided)
+            registers[stage.rows] = start
+            failed = stage.run(registers, given, Previous(sizes, share), undecided)
             if not any(mask.any() for _, mask in failed):
                 break
         return failed
@@ -120,15 +122,15 @@ class Picker:
     """Finds the bound that each moved value landed on."""
 
     def __init__(
-        self, slots: Sequence[Slot], waves: Sequence[Wave], layout: Layout, dtype: torch.dtype
+        self, slots: Sequence[Slot], stages: Sequence[Stage], layout: Layout, dtype: torch.dtype
     ) -> None:
         unsnapped = list(range(len(slots)))
         entries = []
-        for wave in waves:
-            unsnapped[wave.rows] = range(wave.unsnapped.start, wave.unsnapped.stop)
-            for slot in slots[wave.rows]:
+        for stage in stages:
+            unsnapped[stage.rows] = range(stage.unsnapped.start, stage.unsnapped.stop)
+            for slot in slots[stage.rows]:
                 entries += [
-                    (bound, pick, wave.edges.landing[bound], wave.binding.get(test))
+                    (bound, pick, stage.bounds.landing_row[bound], stage.binding.get(test))
                     for test in slot.tests
                     for pick, bound in enumerate(test.bounds, test.first_pick)
                     if slot.slopes.get(pick) and not slot.equation
@@ -144,10 +146,10 @@ class Picker:
         always = layout.constants[math.inf]
         binding = [always if row is None else row for *_, row in entries]
         self._binding = layout.index(binding) if set(binding) - {always} else None
-        candidates = [[at] for at in range(len(slots))]
+        candidates = [[number] for number in range(len(slots))]
         for row, (bound, *_) in enumerate(entries, len(slots)):
             candidates[bound.column].append(row)
-        self._best = Reduction(layout, candidates, True)
+        self._best = Reduction(layout, candidates, largest=True)
 
     def pick(self, registers: Tensor, before: Tensor) -> Tensor:
         after = registers[: self._count] if self._unsnapped is None else registers[self._unsnapped]

@@ -1,4 +1,4 @@
-"""The working matrix of a vector pass: a row for each column, constant and computed edge."""
+"""A pass's working matrix. Each of its rows, a register, holds a column, constant or bound."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -50,7 +50,9 @@ class Reduction:
             length = len(sets[batch[0]])
             batch.sort()
             rows = [
-                sets[number][at % len(sets[number])] for at in range(length) for number in batch
+                sets[number][place % len(sets[number])]
+                for place in range(length)
+                for number in batch
             ]
             self._batches.append((layout.index(rows), length, len(batch)))
         joined = [number for batch in batches for number in batch]

@@ -97,35 +97,35 @@ class Sums:
         self, registers: Tensor, inputs: Tensor, certain: Tensor, possible: Tensor
     ) -> Tensor | None:
         """Lower `certain` to a column's own value where that turns out to satisfy the bound."""
-        own = self._oriented(registers.index_select(0, self.columns))
+        values = self._oriented(registers.index_select(0, self.columns))
         if self._target.scale:
             # A whole step is more than rounding, so here the edge itself must be known.
-            own = own.maximum(possible)
-        undecided = ~((own >= certain) | (own < possible)) | certain.isnan()
+            values = values.maximum(possible)
+        undecided = ~((values >= certain) | (values < possible)) | certain.isnan()
         rows = undecided.any(0).nonzero().squeeze(1)
         if not len(rows):
             return None
         if self._is_plain:
-            own = own[:, rows]
-            excess, error = self._excess(inputs[:, rows], own)
+            values = values[:, rows]
+            excess, error = self._excess(inputs[:, rows], values)
             satisfied = (excess > error) if self._strict else (excess >= error)
             violated = (excess <= -error) if self._strict else (excess < -error)
             if self._target.scale:
-                violated &= certain[:, rows] == own + 1
-            certain[:, rows] = torch.where(undecided[:, rows] & satisfied, own, certain[:, rows])
+                violated &= certain[:, rows] == values + 1
+            certain[:, rows] = torch.where(undecided[:, rows] & satisfied, values, certain[:, rows])
             undecided[:, rows] &= ~(satisfied | violated)
         return undecided
 
-    def _excess(self, inputs: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """divisor * own - sum, from two slices of bits that add exactly, and its error bound."""
-        pivot = inputs.abs().amax(0).maximum(own.abs().amax(0)) * self._spread
-        excess = torch.zeros_like(own)
+    def _excess(self, inputs: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """divisor * values - sum, from two slices of bits that add exactly, and its error bound."""
+        pivot = inputs.abs().amax(0).maximum(values.abs().amax(0)) * self._spread
+        excess = torch.zeros_like(values)
         for _ in range(2):
-            high_inputs, high_own = (inputs + pivot) - pivot, (own + pivot) - pivot
-            excess += self._divisors * high_own - self._weights @ high_inputs
-            inputs, own = inputs - high_inputs, own - high_own
+            high_inputs, high_values = (inputs + pivot) - pivot, (values + pivot) - pivot
+            excess += self._divisors * high_values - self._weights @ high_inputs
+            inputs, values = inputs - high_inputs, values - high_values
             pivot *= self._spread * 2 * UNIT_ROUNDOFF
-        return excess, 2 * (self._sizes @ inputs.abs() + self._divisors * own.abs())
+        return excess, 2 * (self._sizes @ inputs.abs() + self._divisors * values.abs())
 
     def _storable(self, edge: Tensor) -> Tensor:
         """The least value of the target's format that reaches `edge`, or passes it if strict."""
