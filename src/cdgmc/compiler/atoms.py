@@ -100,8 +100,9 @@ def cancel(pivot: Atom, other: Atom, column: str, grids: Container[str]) -> Atom
         for name, weight in (*parent.room, *rounded):
             room[name] += min(scale * min(max(weight, -weight), 1e300), 1e300)
     in_a_chain = column not in grids and _is_a_link(pivot, grids) and _is_a_link(other, grids)
-    both_strict = pivot.relation in STRICT and other.relation in STRICT
-    between = pivot.between + other.between + both_strict if in_a_chain else 0
+    between = pivot.between + other.between if in_a_chain else 0
+    if in_a_chain and pivot.relation in STRICT and other.relation in STRICT:
+        between += 1  # the cancelled column's own float
     return atom._replace(room=_shortened(room), between=between)
 
 

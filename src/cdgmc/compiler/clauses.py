@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import NamedTuple
 
 from cdgmc.compiler.atoms import Terms, implies, on_grid, opposite
@@ -73,7 +73,9 @@ def disjunction(atoms: Iterable[Atom | bool], grids: Container[str]) -> tuple[At
 
 
 def _cover_everything(first: Atom, second: Atom, grids: Container[str]) -> bool:
-    overlap = first.constant + second.constant + on_grid(first.terms, grids)
+    overlap = first.constant + second.constant
+    if on_grid(first.terms, grids):
+        overlap += 1  # no value lies between two neighbouring steps
     return overlap > 0 or (overlap == 0 and not {first.relation, second.relation} <= set(STRICT))
 
 
@@ -107,15 +109,16 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
         part = _by_cases(part) or part
         converted = [convert(inner) for inner in part.parts]
         if part.every:
-            _check_count(count := sum(map(len, converted)))
+            count = sum(map(len, converted))
+            _check_count(count)
             budget.spend(count * (1 + len(part.reads) // 20))
-            return [(atoms, reads | part.reads) for each in converted for atoms, reads in each]
-        single = [each[0] for each in converted if len(each) == 1]
+            return [(atoms, reads | part.reads) for atoms, reads in chain(*converted)]
+        single = [clauses[0] for clauses in converted if len(clauses) == 1]
         shared = disjunction((atom for atoms, _ in single for atom in atoms), grids)
         if shared is None or not all(converted):
             return []
         result = [(shared, part.reads.union(*(reads for _, reads in single)))]
-        for choices in (each for each in converted if len(each) > 1):
+        for choices in (clauses for clauses in converted if len(clauses) > 1):
             merged: dict[tuple[tuple[Atom, ...], frozenset[str]], None] = {}
             for (atoms, reads), (more, more_reads) in product(result, choices):
                 budget.spend(10 + weight(atoms + more))
@@ -141,12 +144,12 @@ def _by_cases(formula: Formula) -> Formula | None:
     ]
     points = [
         {
-            each.parts[0].terms: each
-            for each in option
-            if isinstance(each, Formula)
-            and len(each.parts) == 1
-            and isinstance(each.parts[0], Atom)
-            and each.parts[0].relation in EQUALITIES
+            part.parts[0].terms: part
+            for part in option
+            if isinstance(part, Formula)
+            and len(part.parts) == 1
+            and isinstance(part.parts[0], Atom)
+            and part.parts[0].relation in EQUALITIES
         }
         for option in conjuncts
     ]
@@ -154,9 +157,9 @@ def _by_cases(formula: Formula) -> Formula | None:
     if not shared or all(len(option) == 1 for option in conjuncts):
         return None
     rests: dict[Formula, list[Formula]] = defaultdict(list)
-    for option, own in zip(conjuncts, points, strict=True):
-        key = own[min(shared)]
-        rests[key].append(join(True, [each for each in option if each is not key]))
+    for option, equalities in zip(conjuncts, points, strict=True):
+        key = equalities[min(shared)]
+        rests[key].append(join(True, [part for part in option if part is not key]))
     cases = []
     for key, rest in rests.items():
         atom = next(key.atoms())
@@ -164,7 +167,7 @@ def _by_cases(formula: Formula) -> Formula | None:
         sides = (Atom(h.terms, h.constant - step, relation) for h in atom.halves())
         cases.append(join(False, [Formula(False, tuple(sides), key.reads), *rest]))
     # With that column missing, the rule is still false if every combination fails elsewhere.
-    anyway = join(False, [each for rest in rests.values() for each in rest])
+    anyway = join(False, chain(*rests.values()))
     return join(True, [join(False, list(rests)), *cases, anyway])
 
 
@@ -198,16 +201,16 @@ def split_equalities(
             others.append(atom)
     result = [tuple(others)]
     for parallel in points.values():
-        gaps = list(_gaps_between(parallel))
-        _check_count(len(result) * len(gaps))
-        budget.spend(len(gaps) * sum(10 + weight(atoms) for atoms in result))
-        joined = (disjunction(atoms + gap, grids) for atoms, gap in product(result, gaps))
+        intervals = list(_intervals_around(parallel))
+        _check_count(len(result) * len(intervals))
+        budget.spend(len(intervals) * sum(10 + weight(atoms) for atoms in result))
+        joined = (disjunction(atoms + ends, grids) for atoms, ends in product(result, intervals))
         result = [atoms for atoms in joined if atoms is not None]
     return [clause._replace(atoms=atoms) for atoms in result]
 
 
-def _gaps_between(points: Sequence[Atom]) -> Iterator[tuple[Atom, ...]]:
-    """Being at one of n points is being in none of the n + 1 gaps around them."""
+def _intervals_around(points: Sequence[Atom]) -> Iterator[tuple[Atom, ...]]:
+    """Being at one of n points is being in none of the n + 1 intervals around them."""
     halves = [atom.halves() for atom in sorted(points, key=lambda atom: -atom.constant)]
     yield (halves[0][0],)
     for (_, at_most), (at_least, _) in pairwise(halves):

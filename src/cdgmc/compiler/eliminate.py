@@ -164,11 +164,13 @@ class Elimination:
         derived: list[Clause] = []
         for lower in lowers:
             self._system.budget.spend(len(uppers) // 3)
-            own = ancestry.of(lower) if traced and is_bound(lower) else None
-            for upper, other in zip(uppers, upper_lineages, strict=True):
-                lineage = own and other and ancestry.combined(own, other)
-                if own and other and not lineage:
-                    continue
+            of_lower = ancestry.of(lower) if traced and is_bound(lower) else None
+            for upper, of_upper in zip(uppers, upper_lineages, strict=True):
+                lineage = None
+                if of_lower and of_upper:
+                    lineage = ancestry.combined(of_lower, of_upper)
+                    if lineage is None:
+                        continue  # others imply this combination
                 check_size(len(derived))
                 if clause := self._resolvent(lower, upper, column, grids):
                     derived.append(clause)

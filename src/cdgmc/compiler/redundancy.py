@@ -67,11 +67,12 @@ class Implications:
         if self._lp.getModelStatus() == highspy.HighsModelStatus.kOptimal:
             cost = self._costs[index]
             if self._lp.getObjectiveValue() <= cost + _NEGLIGIBLE * (1 + abs(cost)):
-                support = [each for each in self._lp.getBasicVariables()[1].tolist() if each >= 0]
+                _, basis = self._lp.getBasicVariables()
+                support = [variable for variable in basis.tolist() if variable >= 0]
         self._lp.changeColBounds(index, 0, math.inf)
         if support is None:
             return None
-        others = [self._atoms[each] for each in support if each != index]
+        others = [self._atoms[variable] for variable in support if variable != index]
         return _confirm(self._atoms[index], others, self._budget)
 
     def withdraw(self, index: int) -> None:

@@ -54,7 +54,7 @@ class Solver:
         answer = self._metered.check(chosen, patience if can_retry else math.inf)
         if answer == z3.Z3_L_FALSE:
             core = self._z3.unsat_core() if chosen else ()
-            self.last_core = sorted(int(each.decl().name()[1:]) for each in core)
+            self.last_core = sorted(int(literal.decl().name()[1:]) for literal in core)
         elif answer == z3.Z3_L_UNDEF and can_retry:
             self.last_core = switches
             return not self._refuted_without_reals(switches) and self._decide(switches, math.inf)
@@ -70,16 +70,16 @@ class Solver:
         clauses = [*self._clauses, *(c for switch in switches for c in self._optional[switch])]
         atoms = {clause.atoms[0] for clause in clauses if len(clause.atoms) == 1}
         for column in sorted(name for name in self._names if name not in self._grids):
-            own = sorted(atom for atom in atoms if atom.coefficient(column))
-            pivots = [atom for atom in own if atom.relation in EQUALITIES]
-            lows, highs = ([a for a in own if a.coefficient(column) * s > 0] for s in (1, -1))
-            pairs = product(pivots[:1], own) if pivots else product(lows, highs)
+            reading = sorted(atom for atom in atoms if atom.coefficient(column))
+            pivots = [atom for atom in reading if atom.relation in EQUALITIES]
+            lows, highs = ([a for a in reading if a.coefficient(column) * s > 0] for s in (1, -1))
+            pairs = product(pivots[:1], reading) if pivots else product(lows, highs)
             tried = list(islice(pairs, _MOST_PAIRS))
             self._budget.spend(len(atoms) + 6 * sum(map(weight, tried)))
             derived = {cancel(*pair, column, self._grids) for pair in tried}
             if False in derived:
                 return True
-            atoms = atoms.difference(own) | {each for each in derived if isinstance(each, Atom)}
+            atoms = atoms.difference(reading) | {new for new in derived if isinstance(new, Atom)}
         wholes = Solver(self._grids, self._budget)
         wholes.add(Clause((atom,), ()) for atom in sorted(atoms))
         return not wholes.satisfiable()
@@ -118,8 +118,8 @@ class Solver:
         return self._names[column]
 
     def _all(self, clauses: Iterable[Clause]) -> str:
-        each = (f"(or false {' '.join(map(self._atom, clause.atoms))})" for clause in clauses)
-        return f"(and true {' '.join(each)})"
+        formulas = (f"(or false {' '.join(map(self._atom, clause.atoms))})" for clause in clauses)
+        return f"(and true {' '.join(formulas)})"
 
     def _atom(self, atom: Atom) -> str:
         self._metered.note(atom)

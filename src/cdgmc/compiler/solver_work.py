@@ -62,7 +62,7 @@ class MeteredSolver:
     def check(self, assumptions: Sequence[z3.BoolRef], most_steps: float = math.inf) -> Any:
         """z3's answer, which is `Z3_L_UNDEF` if it gives up or needs more than `most_steps`."""
         # Solver.check would spend longer on checking its arguments than on the question.
-        array = (z3.Ast * len(assumptions))(*(each.as_ast() for each in assumptions))
+        array = (z3.Ast * len(assumptions))(*(switch.as_ast() for switch in assumptions))
         steps = min(most_steps, self._budget.left)
         units = steps / max(self._cell_price(len(self._columns)), _LEAST_PRICE_AHEAD)
         units += _UNITS_TO_READ_A_TERM * self._unread_terms

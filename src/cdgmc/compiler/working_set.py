@@ -13,10 +13,10 @@ from cdgmc.plan.steps import EQUALITIES, STRICT, Atom, Clause
 
 def role(clause: Clause, column: str) -> str:
     """How a clause limits a column: equation, lower, upper, or either side of a hole."""
-    own = [atom for atom in clause.atoms if atom.coefficient(column)]
-    if any(atom.relation in EQUALITIES for atom in own):
+    reading = [atom for atom in clause.atoms if atom.coefficient(column)]
+    if any(atom.relation in EQUALITIES for atom in reading):
         return "equation" if len(clause.atoms) == 1 else "points"
-    sides = {atom.coefficient(column) > 0 for atom in own}
+    sides = {atom.coefficient(column) > 0 for atom in reading}
     return "hole" if len(sides) == 2 else "lower" if True in sides else "upper"
 
 
@@ -107,11 +107,11 @@ class WorkingSet:
                     yield clause
 
         fresh.sort(key=lambda clause: -len(clause.atoms[0].terms))
-        touching = list(remove_implied(fresh, False))
+        touching = list(remove_implied(fresh, touching_too=False))
         # Removing these costs the ancestry filter its history, which pays only if they are many.
         if len(touching) * 8 < len(bounds):
             return False
-        list(remove_implied(touching, True))
+        list(remove_implied(touching, touching_too=True))
         return True
 
     def prune_disjunctions(self, fresh: list[Clause]) -> None:

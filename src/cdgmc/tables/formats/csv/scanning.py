@@ -23,61 +23,64 @@ def scan(
     """
     starts, lines = np.empty(len(data) + 2, np.int32), np.empty(len(data) + 2, np.int32)
     spanning = np.empty((len(data) // 3 + 2, 2), np.int32)
-    starts[0] = lines[0] = cells = count = spans = at = 0
-    while at < len(data):
-        byte = data[np.uintp(at)]
-        at += 1
+    starts[0] = lines[0] = cells = count = spans = position = 0
+    while position < len(data):
+        byte = data[np.uintp(position)]
+        position += 1
         # Always stored and only then counted: a branch here would be mispredicted at every cell.
-        starts[np.uintp(cells + 1)] = at
+        starts[np.uintp(cells + 1)] = position
         cells += byte == separator
         if byte > _QUOTE:
             continue
         if byte == _QUOTE:
-            before = at - 2
+            before = position - 2
             while before >= starts[cells] and data[before] == _SPACE:
                 before -= 1
             if before < starts[cells]:
-                at, has_break = _after_closing(data, at)
+                position, has_break = _after_closing(data, position)
                 if has_break:
-                    spanning[spans, 0], spanning[spans, 1] = count, at
+                    spanning[spans, 0], spanning[spans, 1] = count, position
                     spans += 1
         elif byte in (_NEWLINE, _RETURN):
-            if byte == _RETURN and at == len(data) and not is_last:
+            if byte == _RETURN and position == len(data) and not is_last:
                 break
-            at += byte == _RETURN and at < len(data) and data[at] == _NEWLINE
+            if byte == _RETURN and position < len(data) and data[position] == _NEWLINE:
+                position += 1
             cells, count = cells + 1, count + 1
-            starts[cells], lines[count] = at, cells
-    if is_last and at == len(data) and starts[lines[count]] < at:
+            starts[cells], lines[count] = position, cells
+    if is_last and position == len(data) and starts[lines[count]] < position:
         cells, count = cells + 1, count + 1
-        starts[cells], lines[count] = at, cells
+        starts[cells], lines[count] = position, cells
     return starts[: lines[count] + 1].copy(), lines[: count + 1].copy(), spanning[:spans].copy()
 
 
 @njit(inline="always")
-def _after_closing(data: np.ndarray, at: int) -> tuple[int, bool]:
+def _after_closing(data: np.ndarray, position: int) -> tuple[int, bool]:
     """Past the end of the data if the quote is not closed. Also whether a line ends on the way."""
     has_break = False
-    while at < len(data):
-        byte = data[np.uintp(at)]
+    while position < len(data):
+        byte = data[np.uintp(position)]
         if byte == _QUOTE:
-            if at + 1 == len(data) or data[np.uintp(at + 1)] != _QUOTE:
+            if position + 1 == len(data) or data[np.uintp(position + 1)] != _QUOTE:
                 break
-            at += 1
+            position += 1
         has_break |= (byte == _NEWLINE) | (byte == _RETURN)
-        at += 1
-    return at + 1, has_break
+        position += 1
+    return position + 1, has_break
 
 
 @njit(inline="always")
-def _after_spaces(data: np.ndarray, at: int) -> int:
-    while at < len(data) and data[at] == _SPACE:
-        at += 1
-    return at
+def _after_spaces(data: np.ndarray, position: int) -> int:
+    while position < len(data) and data[position] == _SPACE:
+        position += 1
+    return position
 
 
 @njit(inline="always")
-def _ends_cell(data: np.ndarray, at: int, separator: int) -> bool:
-    return at == len(data) or (at < len(data) and data[at] in (separator, _NEWLINE, _RETURN))
+def _ends_cell(data: np.ndarray, position: int, separator: int) -> bool:
+    if position < len(data):
+        return data[position] in (separator, _NEWLINE, _RETURN)
+    return position == len(data)
 
 
 @compiled
@@ -89,21 +92,21 @@ def judge_quotes(
     is_stray, is_even = np.zeros(len(closings), np.bool_), np.zeros(len(closings), np.bool_)
     for number in range(len(closings)):
         is_stray[number] = not _ends_cell(data, _after_spaces(data, closings[number]), separator)
-        at, end, first = np.int64(starts[number]), ends[number], -1
-        while at < end:
-            line_start, count = at, 0
-            while at < end:
-                byte = data[np.uintp(at)]
+        position, end, first = np.int64(starts[number]), ends[number], -1
+        while position < end:
+            line_start, count = position, 0
+            while position < end:
+                byte = data[np.uintp(position)]
                 if byte <= _RETURN and byte in (_NEWLINE, _RETURN):
                     break
                 count += byte == separator
-                at += 1
-            if at > line_start:
+                position += 1
+            if position > line_start:
                 first = count if first < 0 else first
                 is_even[number] = count == first and count > 0
                 if not is_even[number]:
                     break
-            at += 1
+            position += 1
     return is_stray, is_even
 
 
@@ -114,7 +117,7 @@ def separate_rows(data: np.ndarray, separator: int, longest: int) -> np.ndarray:
     In any other line of up to `longest` bytes that leaves a quote open, the quotes are
     overwritten with spaces, so that `scan` finds the same rows.
     """
-    edges, start = [0], 0
+    row_starts, start = [0], 0
     while start < len(data):
         end = _end_of_record(data, start, separator)
         if end < 0:
@@ -125,37 +128,40 @@ def separate_rows(data: np.ndarray, separator: int, longest: int) -> np.ndarray:
             if len(line) <= longest and len(scan(line, separator, True)[1]) == 1:
                 line[line == _QUOTE] = _SPACE
         start = min(end + 1, len(data))
-        edges.append(start)
-    return np.array(edges)
+        row_starts.append(start)
+    return np.array(row_starts)
 
 
 @njit(inline="always")
-def _end_of_record(data: np.ndarray, at: int, separator: int) -> int:
+def _end_of_record(data: np.ndarray, position: int, separator: int) -> int:
     """Before its line break; -1 unless quotes stand only around whole cells, or doubled in them."""
     while True:
-        at = _after_spaces(data, at)
-        if at < len(data) and data[at] == _QUOTE:
-            at = _after_spaces(data, _after_closing(data, at + 1)[0])
+        position = _after_spaces(data, position)
+        if position < len(data) and data[position] == _QUOTE:
+            position = _after_spaces(data, _after_closing(data, position + 1)[0])
         else:
-            while at < len(data) and data[at] not in (separator, _QUOTE, _NEWLINE, _RETURN):
-                at += 1
-        if not _ends_cell(data, at, separator):
+            stops = (separator, _QUOTE, _NEWLINE, _RETURN)
+            while position < len(data) and data[position] not in stops:
+                position += 1
+        if not _ends_cell(data, position, separator):
             return -1
-        if at == len(data) or data[at] != separator:
-            return at
-        at += 1
+        if position == len(data) or data[position] != separator:
+            return position
+        position += 1
 
 
 @njit(inline="always")
 def _content(data: np.ndarray, start: int, end: int, separator: int) -> tuple[int, int, bool]:
     """A cell without its terminator, padding and quotes, and whether it has quotes."""
-    end -= end > start and data[end - 1] == separator
+    if end > start and data[end - 1] == separator:
+        end -= 1
     while end > start and data[end - 1] in (_SPACE, _NEWLINE, _RETURN):
         end -= 1
     while start < end and data[start] == _SPACE:
         start += 1
     quoted = end - start > 1 and data[start] == _QUOTE and data[end - 1] == _QUOTE
-    return start + quoted, end - quoted, quoted
+    quote_length = 1 if quoted else 0
+    return start + quote_length, end - quote_length, quoted
 
 
 @compiled
@@ -185,11 +191,12 @@ def extract(
     offsets[0] = length = 0
     for number in range(len(cells)):
         cell = cells[number]
-        at, end, quoted = _content(data, starts[max(cell, 0)], starts[cell + 1], separator)
-        while at < end:
-            text[np.uintp(length)] = byte = data[np.uintp(at)]
+        position, end, quoted = _content(data, starts[max(cell, 0)], starts[cell + 1], separator)
+        while position < end:
+            text[np.uintp(length)] = byte = data[np.uintp(position)]
             length += 1
-            at += 2 if quoted and byte == _QUOTE and data[np.uintp(at + 1)] == _QUOTE else 1
+            is_doubled = quoted and byte == _QUOTE and data[np.uintp(position + 1)] == _QUOTE
+            position += 2 if is_doubled else 1
         offsets[number + 1] = length
     return offsets, text[:length].copy()
 
@@ -214,18 +221,20 @@ def splice(
         is_new = cell < len(edits) and edits[cell] > 0
         if is_new:
             start, end, quoted = _content(data, start, end, separator)
-        for at in range(start - copied):
-            result[np.uintp(length + at)] = data[np.uintp(copied + at)]
+        for position in range(start - copied):
+            result[np.uintp(length + position)] = data[np.uintp(copied + position)]
         length, copied = length + start - copied, end
         if is_new:
             new, wraps = range(offsets[edits[cell] - 1], offsets[edits[cell]]), False
-            for at in new:
-                wraps |= not quoted and text[at] in (separator, _QUOTE, _NEWLINE, _RETURN)
-            result[length] = _QUOTE
-            length += wraps
-            for at in new:
-                result[length] = result[length + 1] = text[at]
-                length += 1 + (text[at] == _QUOTE)
-            result[length] = _QUOTE
-            length += wraps
+            for position in new:
+                wraps |= not quoted and text[position] in (separator, _QUOTE, _NEWLINE, _RETURN)
+            if wraps:
+                result[length] = _QUOTE
+                length += 1
+            for position in new:
+                result[length] = result[length + 1] = text[position]
+                length += 2 if text[position] == _QUOTE else 1  # a quote is doubled
+            if wraps:
+                result[length] = _QUOTE
+                length += 1
     return result[:length]

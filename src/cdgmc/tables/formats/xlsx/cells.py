@@ -262,9 +262,9 @@ def _awaits_calculation(settings: dict[str, str]) -> bool:
 
 
 def _extend(row: Row, position: int) -> None:
-    gaps = [None] * (position + 1 - len(row.values))
-    row.values.extend(gaps)
-    row.styles.extend(gaps)
+    blanks = [None] * (position + 1 - len(row.values))
+    row.values.extend(blanks)
+    row.styles.extend(blanks)
 
 
 def _allowed_character(found: re.Match[bytes]) -> bytes:

@@ -136,8 +136,10 @@ def _cell(old: re.Match[str], value: Any, epoch: datetime) -> str:
     kind = "b" if isinstance(value, bool) else "n"
     if isinstance(value, date) and 't="d"' in attributes:
         kind, text = "d", value.isoformat()
+    elif isinstance(value, date):
+        text = repr(to_excel(value, epoch))
     else:
-        text = repr(to_excel(value, epoch) if isinstance(value, date) else value + 0)
+        text = repr(value + 0)  # a boolean as 0 or 1, and -0.0 as 0.0
     return _retyped(old, kind, f"<{prefix}v>{text}</{prefix}v>")
 
 
