@@ -1,19 +1,21 @@
 """Compiled rules: the object that users hold."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack, cast
 
-from cdgmc.compiler.bound import BoundRules, bind
-from cdgmc.compiler.types import open_types, tensor_types
+from cdgmc.compiler.bound import BoundRules
+from cdgmc.compiler.types import open_types, tensor_types, type_named
 from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.files import StrPath
 from cdgmc.grammar.document import Document, read_document
 from cdgmc.grammar.parser import MAX_CHARACTERS
-from cdgmc.grammar.source import Problem, Source, collecting
+from cdgmc.grammar.source import Problem, RulesContradict, Source, collecting
 from cdgmc.grammar.tree import Duration, Label, Moment
+from cdgmc.plan.steps import Plan
+from cdgmc.tables.header import match_header
 from cdgmc.tables.options import Options, ReadOptions
 from cdgmc.targets.explain import explain
 from cdgmc.targets.pytorch import emit
@@ -39,7 +41,6 @@ class Rules:
             if order is not None and not mistakes:
                 self.document.reorder(order)
         self._open = BoundRules(self.document, open_types(self.document), mistakes=mistakes)
-        self.plan = self._open.plan
 
     @property
     def text(self) -> str:
@@ -48,12 +49,32 @@ class Rules:
     @property
     def columns(self) -> list[str]:
         """The default layout of a tensor."""
-        return list(self.plan.columns)
+        return list(self.document.layout)
 
     @property
     def order(self) -> list[str]:
         """The ruled columns, most trusted first."""
-        return list(self.plan.order)
+        return self._open.order
+
+    @property
+    def plan(self) -> Plan:
+        return self._open.plan
+
+    def bind(self, schema: Mapping[str, str]) -> BoundRules:
+        document, types = self.document, open_types(self.document)
+        positions = match_header(types, list(schema), optional=types)
+        for name, position in positions.items():
+            given = type_named(list(schema.values())[position])
+            if name not in document.types:
+                types[name] = (
+                    given._replace(labels=types[name].labels, closed=False)
+                    if given.kind == "category"
+                    else given
+                )
+        return BoundRules(document, types, find_order=lambda: self.order, avoid_codes=True)
+
+    def contradictions(self) -> list[Problem]:
+        return [found for found in self._open.obstacles if found.kind is RulesContradict]
 
     def explain(self) -> str:
         """The order, each column's bounds, and the redundant rules."""
@@ -126,13 +147,13 @@ class Rules:
         has_literals = any(isinstance(node, Label | Moment | Duration) for node in nodes)
         if not has_literals and all(column.kind == "number" for column in types.values()):
             return self._open
-        return bind(document, types, avoid_codes=False)
+        return BoundRules(document, types, find_order=lambda: self.order)
 
     def __reduce__(self) -> tuple[type["Rules"], tuple[Source, Sequence[str] | None]]:
         return Rules, self._arguments
 
     def __repr__(self) -> str:
-        return f"<Rules: {len(self.document.rules)} rules on {len(self.plan.order)} columns>"
+        return f"<Rules: {len(self.document.rules)} rules on {len(self.document.ruled_columns)} columns>"
 
 
 def _is_dask(data: object) -> bool:
@@ -151,11 +172,22 @@ def compile(text: str, *, order: Sequence[str] | None = None) -> Rules:
     """Compile rule text. `order` replaces its `order` declaration."""
     if not isinstance(text, str):
         raise CdgmcError(f"compile takes text, not {type(text).__name__}; see compile_file")
-    return Rules(Source(text), order)
+    return _satisfiable(Rules(Source(text), order))
 
 
 def compile_file(path: StrPath, *, order: Sequence[str] | None = None) -> Rules:
     """Compile a UTF-8 rule file. `order` replaces its `order` declaration."""
+    return _satisfiable(read_rules(path, order))
+
+
+def _satisfiable(rules: Rules) -> Rules:
+    with rules.document.collecting() as problems:
+        problems += rules.contradictions()
+    return rules
+
+
+def read_rules(path: StrPath, order: Sequence[str] | None = None) -> Rules:
+    """Also rules that contradict each other, as rows can be checked against them."""
     try:
         with Path(path).open(encoding="utf-8") as file:
             text = file.read(MAX_CHARACTERS + 2)
@@ -164,6 +196,6 @@ def compile_file(path: StrPath, *, order: Sequence[str] | None = None) -> Rules:
     except UnicodeDecodeError:
         raise CdgmcError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     rules = Rules(Source(text, str(path)), order)
-    if not rules.order:
-        warnings.warn(f"{path} holds no rule on any column", CdgmcWarning, stacklevel=2)
+    if not rules.document.ruled_columns:
+        warnings.warn(f"{path} holds no rule on any column", CdgmcWarning, stacklevel=3)
     return rules

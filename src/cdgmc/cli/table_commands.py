@@ -2,13 +2,14 @@
 
 import json
 import sys
+import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 
 from cdgmc.cli.rule_commands import AddCommand, add_command, add_order_option, add_rule_command
-from cdgmc.errors import CdgmcError
+from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.files import check_writable, refuse_overwriting, replacing
-from cdgmc.rules import compile_file
+from cdgmc.rules import compile_file, read_rules
 from cdgmc.tables.options import ReadOptions
 
 
@@ -105,7 +106,10 @@ def _suggest(arguments: Namespace) -> int:
 
 
 def _check(arguments: Namespace) -> int:
-    report = compile_file(arguments.rules).check(arguments.data, **read_options(arguments))
+    rules = read_rules(arguments.rules)
+    for problem in rules.contradictions():
+        warnings.warn(f"{problem.message} (in {arguments.rules})", CdgmcWarning, stacklevel=1)
+    report = rules.check(arguments.data, **read_options(arguments))
     most = [] if arguments.max_rows is None else [max(arguments.max_rows, 0)]
     print(json.dumps(report.to_dict(*most)) if arguments.json else report.describe(*most))
     return int(report.violating_rows > 0)

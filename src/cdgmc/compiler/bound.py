@@ -1,14 +1,14 @@
 """Rules together with their columns' types: the centre that every command works from."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 
 from cdgmc.compiler.consistency import check_consistency
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.planner import make_plan
 from cdgmc.compiler.system import System
-from cdgmc.compiler.types import ColumnType
+from cdgmc.compiler.types import ColumnType, open_types
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import Problem
 from cdgmc.plan.steps import Plan
@@ -25,13 +25,15 @@ class BoundRules:
         document: Document,
         types: Mapping[str, ColumnType],
         *,
+        find_order: Callable[[], Sequence[str]] | None = None,
         avoid_codes: bool = False,
         budget: Budget | None = None,
         mistakes: Sequence[Problem] = (),
     ) -> None:
         self.document, self.types = document, types
         self.system = System(document, types, budget or Budget())
-        self.obstacles: list[Problem] = []
+        self.obstacles = self.system.obstacles
+        self._find_order = find_order or document.trusted_first
         self._plan: Plan | None = None
         self._planning = threading.Lock()
         with document.collecting() as problems:
@@ -51,7 +53,7 @@ class BoundRules:
         with self.document.collecting() as problems:
             problems += self.obstacles
         with self._planning:
-            self._plan = self._plan or make_plan(self.system)
+            self._plan = self._plan or make_plan(self.system, self._find_order())
         return self._plan
 
     @property
@@ -71,4 +73,13 @@ def bind(
 def _bind(
     document: Document, types: Sequence[tuple[str, ColumnType]], avoid_codes: bool
 ) -> BoundRules:
-    return BoundRules(document, dict(types), avoid_codes=avoid_codes)
+    find_order = partial(_order_of, document)
+    return BoundRules(document, dict(types), find_order=find_order, avoid_codes=avoid_codes)
+
+
+@lru_cache(maxsize=16)
+def _order_of(document: Document) -> list[str]:
+    """From the rules alone, so that how a table is stored cannot change which cell moves."""
+    if set(document.ruled_columns) <= set(listed := document.trusted_first()):
+        return listed
+    return BoundRules(document, open_types(document)).order

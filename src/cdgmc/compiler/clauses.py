@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cdgmc.compiler.atoms import Terms, implies, on_grid, opposite
 from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, Budget, TooLarge
+from cdgmc.compiler.piecewise import Piecewise
 from cdgmc.plan.steps import EQUALITIES, STRICT, TOLERANCE_SIGN, Atom, Clause
 
 
@@ -16,6 +17,7 @@ class Formula(NamedTuple):
     every: bool
     parts: tuple["Formula | Atom", ...]
     reads: frozenset[str] = frozenset()  # set on a comparison: unknown if one is missing
+    piecewise: Piecewise | None = None  # in place of parts; clauses take it to be true
 
     def atoms(self) -> Iterator[Atom]:
         for part in self.parts:

@@ -20,23 +20,27 @@ class TooLarge(Exception):
     """A limit was passed. The text says which."""
 
 
+def too_large(reason: str, columns: Iterable[str], *spans: Span) -> Problem:
+    every = sorted(set(columns))
+    names = ", ".join(map(quote, every[:12]))
+    if len(every) > 12:
+        names += f", ... ({len(every)} columns)"
+    return Problem(
+        f"the rules that connect {names} are too large to compile: {reason}",
+        *spans,
+        hint="try a shorter or another `order`, remove rules that link many of "
+        "these columns, or use fewer `and`s inside `or`s",
+        kind=RulesTooLarge,
+    )
+
+
 @contextmanager
 def naming_columns(columns: Iterable[str], *spans: Span) -> Iterator[None]:
     """A limit that is passed in the block becomes a problem with these columns."""
     try:
         yield
     except TooLarge as reason:
-        every = sorted(set(columns))
-        names = ", ".join(map(quote, every[:12]))
-        if len(every) > 12:
-            names += f", ... ({len(every)} columns)"
-        raise Problem(
-            f"the rules that connect {names} are too large to compile: {reason}",
-            *spans,
-            hint="try a shorter or another `order`, remove rules that link many of "
-            "these columns, or use fewer `and`s inside `or`s",
-            kind=RulesTooLarge,
-        ) from None
+        raise too_large(str(reason), columns, *spans) from None
 
 
 class Budget:

@@ -1,5 +1,6 @@
 """A rule's syntax tree to a formula over atoms of the form `linear expression >= 0` or `> 0`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
@@ -9,6 +10,7 @@ from cdgmc.compiler.atoms import make_atom
 from cdgmc.compiler.clauses import Formula, join
 from cdgmc.compiler.expressions import Arithmetic, Extreme, fraction
 from cdgmc.compiler.limits import MAX_CLAUSES_PER_RULE, MAX_COLUMNS_PER_RULE, Budget, TooLarge
+from cdgmc.compiler.piecewise import Linear, Piecewise
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar import tree
 from cdgmc.grammar.source import Problem, did_you_mean
@@ -30,6 +32,27 @@ def _steps_to_evaluate(node: tree.Node) -> int:
     return _STEPS_A_NODE + _STEPS_TO_SCALE * passes * len(set(node.columns()))
 
 
+def _count_cases(value: sympy.Expr, extremes: Sequence[Extreme]) -> int:
+    counts: dict[sympy.Symbol, int] = {}
+
+    def count(expression: sympy.Expr) -> int:
+        return math.prod(counts.get(symbol, 1) for symbol in expression.free_symbols)
+
+    for symbol, options in extremes:
+        counts[symbol] = sum(map(count, options))
+    return count(value)
+
+
+def _name(symbol: sympy.Expr) -> str:
+    """A call's name has a line break, which no column's name can."""
+    return f"\n{symbol.dummy_index}" if symbol.is_Dummy else getattr(symbol, "name", "")
+
+
+def _linear(value: sympy.Expr) -> Linear:
+    weights = value.as_coefficients_dict().items()
+    return tuple((_name(symbol), fraction(weight)) for symbol, weight in weights)
+
+
 class Normaliser:
     def __init__(
         self, types: Mapping[str, ColumnType], budget: Budget, ties_pass: bool = False
@@ -37,7 +60,7 @@ class Normaliser:
         """With `ties_pass`, `>` and `<` are read as `>=` and `<=`."""
         self._types, self._budget, self._ties_pass = types, budget, ties_pass
         self.grids = frozenset(name for name, column in types.items() if column.step)
-        self._cases = 0
+        self.cases = 0  # that the calls in the last rule have
 
     def rule(self, rule: tree.RuleStatement) -> Formula:
         if len(set(rule.columns())) > MAX_COLUMNS_PER_RULE:
@@ -45,7 +68,7 @@ class Normaliser:
                 f"one rule reads more than the limit of {MAX_COLUMNS_PER_RULE:,} columns"
             )
         self._budget.spend(_STEPS_A_RULE)
-        self._cases = 0
+        self.cases = 0
         return self._condition(rule.condition, True)
 
     def _condition(self, node: tree.Condition, holds: bool) -> Formula:
@@ -107,11 +130,21 @@ class Normaliser:
             return join(True, [self._cases_of(value, "==", ())])
         if relation in ("==", "!="):
             half = "~>=" if relation == "==" else ">>"
-            halves = [self._cases_of(side, half, extremes) for side in (value, -value)]
+            halves = [self._inequality(side, half, extremes) for side in (value, -value)]
             return join(relation == "==", halves)
         if relation.startswith("<"):
             value, relation = -value, relation.replace("<", ">")
-        return join(True, [self._cases_of(value, relation, extremes)])
+        return join(True, [self._inequality(value, relation, extremes)])
+
+    def _inequality(
+        self, value: sympy.Expr, relation: str, extremes: Sequence[Extreme]
+    ) -> Formula | Atom | bool:
+        if extremes:
+            self.cases += _count_cases(value, extremes)
+        if not extremes or self.cases <= MAX_CLAUSES_PER_RULE:
+            return self._cases_of(value, relation, extremes)
+        calls = tuple((_name(call), tuple(map(_linear, options))) for call, options in extremes)
+        return Formula(True, (), piecewise=Piecewise(_linear(value), relation, calls))
 
     def _cases_of(
         self, value: sympy.Expr, relation: str, extremes: Sequence[Extreme]
@@ -121,9 +154,6 @@ class Normaliser:
         self._budget.spend(_STEPS_A_TERM * (1 + len(coefficients)))
         for position, (symbol, options) in reversed(list(enumerate(extremes))):
             if weight := coefficients.get(symbol):
-                self._cases += len(options)
-                if self._cases > MAX_CLAUSES_PER_RULE:
-                    raise TooLarge(f"one rule has more than {MAX_CLAUSES_PER_RULE:,} cases")
                 cases = (value - weight * symbol + weight * option for option in options)
                 inner = extremes[:position]
                 return join(bool(weight < 0), [self._cases_of(c, relation, inner) for c in cases])

@@ -11,10 +11,10 @@ from cdgmc.compiler.system import System
 from cdgmc.plan.steps import Clause, Group, Plan
 
 
-def make_plan(system: System) -> Plan:
+def make_plan(system: System, trusted_first: Sequence[str]) -> Plan:
     document = system.document
     ruled = document.ruled_columns
-    leading = {name: position for position, name in enumerate(document.trusted_first())}
+    leading = {name: position for position, name in enumerate(trusted_first)}
     # A column that no clause reads still has a step: it may have a grid, and must be finite.
     placeholders = [Clause((), (), True, frozenset({name})) for name in ruled]
     wishes = wishes_by_column(system)

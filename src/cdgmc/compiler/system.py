@@ -6,13 +6,19 @@ from fractions import Fraction
 
 from cdgmc.compiler.clauses import Formula, join, to_clauses
 from cdgmc.compiler.expressions import rational
-from cdgmc.compiler.limits import Budget, check_size, naming_columns
+from cdgmc.compiler.limits import (
+    MAX_CLAUSES_PER_RULE,
+    Budget,
+    check_size,
+    naming_columns,
+    too_large,
+)
 from cdgmc.compiler.normalise import Normaliser
 from cdgmc.compiler.solver import Solver
 from cdgmc.compiler.types import ColumnType
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.parser import one_line
-from cdgmc.grammar.source import Problem, RulesTooLarge
+from cdgmc.grammar.source import Problem
 from cdgmc.grammar.tree import RuleStatement, Statement
 from cdgmc.plan.steps import Atom, Clause, Rule
 
@@ -30,18 +36,19 @@ class System:
         self.formulas: dict[int, Formula] = {}  # of the statements that are rules
         self.clauses: list[Clause] = []
         self.equalities: list[Clause] = []  # those that inequalities imply
+        self.obstacles: list[Problem] = []  # to making a plan
 
     def normalise(self, statements: Iterable[Statement], problems: list[Problem]) -> None:
         """Find the formulas of the rules among these statements."""
-        for rule in statements:
-            try:
-                if isinstance(rule, RuleStatement):
-                    with naming_columns(rule.columns(), rule.span):
-                        self.formulas[self._index[rule.span]] = self._normaliser.rule(rule)
-            except Problem as problem:
-                if problem.kind is RulesTooLarge:
-                    raise
-                problems.append(problem)
+        for rule in (rule for rule in statements if isinstance(rule, RuleStatement)):
+            with naming_columns(rule.columns(), rule.span):
+                try:
+                    self.formulas[self._index[rule.span]] = self._normaliser.rule(rule)
+                except Problem as problem:
+                    problems.append(problem)
+            if self._normaliser.cases > MAX_CLAUSES_PER_RULE:
+                reason = f"one rule has more than {MAX_CLAUSES_PER_RULE:,} cases"
+                self.obstacles.append(too_large(reason, rule.columns(), rule.span))
 
     def expand(self, avoid_codes: bool) -> None:
         """Turn the formulas, the columns' ranges and perhaps their missing codes into clauses."""

@@ -1,9 +1,11 @@
 """What the compiler knows about a column."""
 
+import re
 from datetime import tzinfo
 from fractions import Fraction
 from typing import NamedTuple
 
+from cdgmc.errors import CdgmcError
 from cdgmc.grammar.building import MAX_PLACES
 from cdgmc.grammar.document import Document
 from cdgmc.plan.steps import Exact
@@ -47,6 +49,14 @@ TYPES = {
     "datetime": ColumnType("time", 1),
     "category": ColumnType("category", 1),
 } | {f"decimal({n})": ColumnType(step=Fraction(1, 10**n)) for n in range(MAX_PLACES + 1)}
+
+
+def type_named(name: str, *others: str) -> ColumnType:
+    """`others` are further names that the caller takes, for the message."""
+    if name not in TYPES:
+        known = dict.fromkeys([*(re.sub(r"\d+", "N", keyword) for keyword in TYPES), *others])
+        raise CdgmcError(f"{name!r} is not a column type; they are {', '.join(known)}")
+    return TYPES[name]
 
 
 def declared_type(document: Document, column: str) -> ColumnType | None:

@@ -126,6 +126,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         note_on_invalid_rows = None
         if has_rules:
             written = Enforcement([document], fields, self.order_)
+            written.plan()  # rules that are too large are refused now, and not after the training
             if private:
                 private.clean(written, self.invalid_rows)
             else:

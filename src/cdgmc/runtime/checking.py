@@ -1,6 +1,6 @@
 """Judge rows by the rules, exactly and in SQL's three-valued logic."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 
 import numpy as np
@@ -9,6 +9,7 @@ from cdgmc.compiler.bound import BoundRules, bind
 from cdgmc.compiler.clauses import Formula
 from cdgmc.compiler.limits import Budget
 from cdgmc.compiler.normalise import Normaliser
+from cdgmc.compiler.piecewise import Linear, Piecewise
 from cdgmc.grammar.tree import Chain, RuleStatement
 from cdgmc.plan.steps import Atom, Exact
 from cdgmc.runtime.block import Block
@@ -20,6 +21,8 @@ from cdgmc.runtime.lowering import Lowering
 from cdgmc.runtime.reports import Verdicts
 from cdgmc.tables.columns.base import Column
 from cdgmc.tables.columns.numbers import off_grid
+
+_CLEARLY = 1e-3  # of the terms' sizes: above any rounding or equality tolerance, also in float32
 
 Truth = tuple[np.ndarray, np.ndarray]  # masks of the rows where it is true, and where it is false
 
@@ -136,6 +139,9 @@ class Judge:
         def truth(part: Formula | Atom) -> Truth:
             if isinstance(part, Atom):
                 return truths[part], ~truths[part]
+            if part.piecewise:
+                true = self._judge_piecewise(part.piecewise, block, matrix, rows)
+                return true, ~true
             true, false = (rows, ~rows) if part.every else (~rows, rows)
             for inner_true, inner_false in map(truth, part.parts):
                 true = true & inner_true if part.every else true | inner_true
@@ -151,12 +157,43 @@ class Judge:
         return verdicts
 
     def _settle(self, atom: Atom, block: Block, true: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        flags = masks.unpack(true)
+        flags, names = masks.unpack(true), [name for name, _ in atom.terms]
         for row in rows.tolist():
-            if not any(np.isnan(block.floats[name][row]) for name, _ in atom.terms):
-                values: dict[str, Exact] = {
-                    name: block.exact(name, row) * self._steps.get(name, 1)
-                    for name, _ in atom.terms
-                }
+            if values := self._exact_row(block, row, names):
                 flags[row] = holds(atom, values, self._formats)
         return masks.pack(flags)
+
+    def _judge_piecewise(
+        self, comparison: Piecewise, block: Block, matrix: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        """In floats, and exactly where those come close to the boundary."""
+        scales = (storage.scale or 1 for storage in self._formats.values())
+        values = {
+            n: cells * scale for n, cells, scale in zip(self._names, matrix, scales, strict=True)
+        }
+        values[""] = np.ones(matrix.shape[1])
+        sizes = {name: np.abs(cells) for name, cells in values.items()}
+        read: set[str] = set()
+
+        def add_up(linear: Linear) -> np.ndarray:
+            read.update(name for name, _ in linear if name in self._formats)
+            weights = ((name, float(weight)) for name, weight in linear)
+            parts = [(w * values[name], abs(w) * sizes[name]) for name, w in weights]
+            return np.asarray(np.sum(parts, 0))
+
+        with np.errstate(all="ignore"):
+            for name, options in comparison.calls:
+                values[name], sizes[name] = np.max(list(map(add_up, options)), 0)
+            total, size = add_up(comparison.value)
+            flags, is_clear = total > 0, np.abs(total) > _CLEARLY * size
+        grids = {name for name, storage in self._formats.items() if storage.scale}
+        for row in np.flatnonzero(~is_clear & masks.unpack(rows)).tolist():
+            if exact := self._exact_row(block, row, read):
+                case = comparison.case_of(exact, grids)
+                flags[row] = case if isinstance(case, bool) else holds(case, exact, self._formats)
+        return masks.pack(flags)
+
+    def _exact_row(self, block: Block, row: int, names: Collection[str]) -> dict[str, Exact] | None:
+        if any(np.isnan(block.floats[name][row]) for name in names):
+            return None
+        return {name: block.exact(name, row) * self._steps.get(name, 1) for name in names}

@@ -109,18 +109,28 @@ class CheckReport:
         lines = [
             f"{self.violating_rows:,} of {self.rows:,} rows break a rule "
             f"(CVR {self.cvr:.2%}, CVC {self.cvc:.2%}, sCVC {self.scvc:.2%})",
-            "",
-            "line  violations    skipped  rule",
         ]
-        for rule in self.rules:
+        broken = [rule for rule in self.rules if rule.violations]
+        if broken:
+            lines += ["", "line  violations    skipped  rule"]
+        for rule in broken:
             lines.append(f"{rule.line:>4} {rule.violations:>11,} {rule.skipped:>10,}  {rule.text}")
-            if rule.violations:
-                shown = _row_list(rule.failing_rows(most_rows).tolist(), rule.violations)
-                lines.append(f"{'':29}rows {shown}")
+            shown = _row_list(rule.failing_rows(most_rows).tolist(), rule.violations)
+            lines.append(f"{'':29}rows {shown}")
             if rule.ties:
                 how = "only" if rule.ties == rule.violations else f"in {rule.ties:,} rows"
                 lines.append(f"{'':29}fails {how} on ties: >= or <= would allow them")
+        if unbroken := [rule for rule in self.rules if not rule.violations]:
+            lines += ["", self._count_of(unbroken)]
         return "\n".join(map(printable, lines))
+
+    def _count_of(self, unbroken: Sequence[RuleResult]) -> str:
+        text = f"{len(unbroken):,} of {len(self.rules):,} rules are broken by no row"
+        if skipping := sum(rule.skipped > 0 for rule in unbroken):
+            text += f"; {skipping:,} of them skipped rows with missing cells"
+        if untested := [str(rule.line) for rule in unbroken if rule.skipped == self.rows > 0]:
+            text += f", and no row could be judged on line {', '.join(untested)}"
+        return text
 
     __str__ = __repr__ = describe
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdgmc.compiler.types import TYPES
+from cdgmc.compiler.types import TYPES, type_named
 from cdgmc.errors import CdgmcError, DataError
 from cdgmc.grammar.document import Document
 from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, is_text
@@ -99,11 +99,8 @@ def wishes_by_name(
     wishes, names = {}, names_in_rules(document, header)
     for given, kind in column_types.items():
         name = names[position_of(given, header)]
-        if kind not in (*TYPES, "identifier"):
-            raise CdgmcError(
-                f"{kind!r} is not a column type; they are real, integer, decimal(N), date, "
-                "datetime, category and identifier"
-            )
+        if kind != "identifier":
+            type_named(kind, "identifier")
         if name in document.ruled_columns and (kind == "identifier" or name in document.types):
             raise CdgmcError(f"column {given!r} cannot be {kind}: the rules say otherwise")
         wishes[name] = kind
