@@ -59,7 +59,55 @@ def audit(
     random_state: int = 0,
     **options: Unpack[ReadOptions],
 ) -> dict[str, Any]:
-    """Fit copies of `model`, and write audit.json and report.html. See docs/privacy.md."""
+    """Fit copies of a model, and attack each as it trains. See docs/privacy.md.
+
+    The attack asks whether a set of 50 records, outlying or random, was among the training rows.
+
+    Parameters
+    ----------
+    data : DataFrame, str or path
+        The real table. A fifth is held out, and 300 rows must remain.
+    folder : str or path
+        It gets audit.json and report.html. Fits that it already holds are not run again.
+    model : Generator or None, default=None
+        The model to copy, which is itself left as it is; by default `Autoregressive()`.
+    every : int, default=10
+        The epochs from one measurement to the next. The last epoch is always measured.
+    target : str or None, default=None
+        The column to predict. Without one, utility is not measured.
+    shadows : int, default=16
+        The number of fits: a multiple of 4, and at least 8. Each set is in half of them.
+    repeats : int, default=3
+        On how many of those fits utility, pMSE and the rows at risk are measured.
+    rows : int or None, default=None
+        Train on at most this many rows.
+    jobs : int or None, default=None
+        How many fits run at once; by default one a core.
+    scheduler : str or None, default=None
+        The address of a Dask cluster to run the fits on.
+    random_state : int, default=0
+        Seeds the split and the fits, in place of the model's own seed.
+    **options
+        How to read the table: `decimal`, `date_format`, `sheet` and `encoding`.
+
+    Returns
+    -------
+    dict
+        What audit.json holds, such as the `verdict`, the `recommended_epoch`, the figures of all
+        measured `epochs`, and those of real rows as the `baseline`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from cdgmc.generators import TVAE
+    >>> real = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     found = audit(real, folder, TVAE(epochs=2, modes=1), every=1, shadows=8, jobs=1)
+    >>> [point["epoch"] for point in found["epochs"]]
+    [1, 2]
+    >>> 0 <= found["epochs"][-1]["outliers"]["auc"] <= 1
+    True
+    """
     model = Autoregressive() if model is None else model
     validate(model)
     for is_met, demand in (

@@ -31,9 +31,38 @@ def run_study(
     jobs: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
-    """Run what `folder` does not hold yet, write the summaries, and return a row for each cell.
+    """Fit and evaluate a grid of tables, models and settings. See docs/studies.md.
 
-    The file's paths are relative to `data`, or else to the file. See docs/studies.md.
+    Parameters
+    ----------
+    path : str or path
+        The study file, in TOML.
+    folder : str or path
+        It gets results.csv, results.md and plots. Fits that it already holds are not run again.
+    data : str, path or None, default=None
+        The folder in which the study file's paths start; by default the one that it is in.
+    jobs : int or None, default=None
+        How many fits run at once; by default one a core.
+    scheduler : str or None, default=None
+        The address of a Dask cluster to run the fits on.
+
+    Returns
+    -------
+    DataFrame
+        A row for each cell: its table, model, mode, order, settings and seed, the `error` if its
+        fit failed, and a column for each measure.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> design = 'models = ["tvae"]\\nsettings.epochs = 1\\ntables.ranges.data = "ranges.csv"'
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     real.to_csv(Path(folder, "ranges.csv"), index=False)
+    ...     _ = Path(folder, "study.toml").write_text(design)
+    ...     results = run_study(Path(folder, "study.toml"), Path(folder, "results"), jobs=1)
+    >>> results[["table", "model", "mode", "seed", "error"]].to_dict("records")
+    [{'table': 'ranges', 'model': 'tvae', 'mode': 'train', 'seed': 0, 'error': None}]
     """
     base, cells, work = Path(path).parent if data is None else Path(data), [], []
     for entry in read_design(path):

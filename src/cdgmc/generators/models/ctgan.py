@@ -15,7 +15,32 @@ from cdgmc.generators.training.network import Network, Session, WholeRowNetwork,
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class CTGAN(Generator):
-    """A conditional GAN with mode-specific normalisation and training-by-sampling."""
+    """A conditional GAN with mode-specific normalisation and training-by-sampling.
+
+    Parameters
+    ----------
+    modes : int, default=10
+        The most mixture modes that a column of numbers is normalised by.
+    latent : int, default=128
+        How many random numbers a row is made from.
+    hidden : tuple of int, default=(256, 256)
+        The widths of the layers, in both the generator and the critic.
+    pack : int, default=10
+        How many rows the critic scores together, so that it can see a lack of variety.
+
+    See Also
+    --------
+    Generator : The settings that all models share, such as `rules`, and the methods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> model = CTGAN(rules="high >= low", epochs=2, random_state=0).fit(real)
+    >>> fake = model.sample(50)
+    >>> bool((fake["high"] >= fake["low"]).all())
+    True
+    """
 
     modes: int = 10
     latent: int = 128

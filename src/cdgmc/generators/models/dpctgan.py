@@ -15,10 +15,40 @@ from cdgmc.generators.training.network import Network, Session, descend, percept
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DPCTGAN(Generator):
-    """Always private; without `epsilon` or `noise_multiplier`, epsilon is 3.
+    """CTGAN with a differentially private discriminator. It needs the `private` extra.
 
-    Packing, a gradient penalty and training-by-sampling would each break the bound on one row's
-    influence, so it has none of them.
+    It is always private; without `epsilon` or `noise_multiplier`, epsilon is 3. Packing, a gradient
+    penalty and training-by-sampling would each break the bound on one row's influence, so it has
+    none of them.
+
+    Parameters
+    ----------
+    epochs : int, default=100
+        The passes over the table. For one `epsilon`, more of them need more noise.
+    learning_rate : float, default=1e-3
+        Adam's step size.
+    modes : int, default=10
+        The most mixture modes that a column of numbers is normalised by.
+    latent : int, default=128
+        How many random numbers a row is made from.
+    hidden : tuple of int, default=(128, 128)
+        The widths of the layers, in both the generator and the discriminator.
+    critic_steps : int, default=3
+        The discriminator's steps for each one of the generator.
+
+    See Also
+    --------
+    Generator : The settings that all models share, such as `rules`, and the methods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"ward": ["east", "west"] * 1000, "shift": ["day", "night"] * 1000})
+    >>> model = DPCTGAN(epsilon=8, epochs=1).fit(real)
+    >>> model.privacy_["epsilon"] <= 8
+    True
+    >>> model.sample(50).shape
+    (50, 2)
     """
 
     epochs: int = 100

@@ -13,7 +13,34 @@ from cdgmc.generators.training.network import Network
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class GOGGLE(Generator):
-    """A VAE with one latent value a column, decoded by message passing on a learned graph."""
+    """A VAE with one latent value a column, decoded by message passing on a learned graph.
+
+    Parameters
+    ----------
+    batch_size : int, default=128
+        The rows of one step.
+    learning_rate : float, default=5e-3
+        Adam's step size.
+    hidden : tuple of int, default=(128, 128)
+        The widths of the encoder's layers.
+    node_width : int, default=32
+        How many numbers a column's node holds in the decoder.
+    sparsity : float, default=0.1
+        The weight of the penalty on the graph's edges.
+
+    See Also
+    --------
+    Generator : The settings that all models share, such as `rules`, and the methods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> model = GOGGLE(rules="high >= low", epochs=2, random_state=0).fit(real)
+    >>> fake = model.sample(50)
+    >>> bool((fake["high"] >= fake["low"]).all())
+    True
+    """
 
     batch_size: int = 128
     learning_rate: float = 5e-3

@@ -18,14 +18,43 @@ _MEMORY = 0.99  # of the running feature statistics
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TableGAN(Generator):
-    """A convolutional GAN on rows folded into squares, with information and classifier losses."""
+    """A convolutional GAN on rows folded into squares, with information and classifier losses.
+
+    Parameters
+    ----------
+    batch_size : int, default=128
+        The rows of one step.
+    learning_rate : float, default=1e-3
+        Adam's step size.
+    epochs : int, default=200
+        The passes over the table.
+    latent : int, default=100
+        How many random numbers a row is made from.
+    channels : int, default=32
+        Of the convolution next to the row. The one behind it has twice as many.
+    target : str or None, default=None
+        The column that the classifier predicts; by default the last one that varies.
+
+    See Also
+    --------
+    Generator : The settings that all models share, such as `rules`, and the methods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> model = TableGAN(rules="high >= low", epochs=2, random_state=0).fit(real)
+    >>> fake = model.sample(50)
+    >>> bool((fake["high"] >= fake["low"]).all())
+    True
+    """
 
     batch_size: int = 128
     learning_rate: float = 1e-3
     epochs: int = 200
     latent: int = 100
     channels: int = 32
-    target: str | None = None  # the column that the classifier predicts; by default the last
+    target: str | None = None
 
     def _build(self, encoder: Encoder) -> Network:
         return _Network(self, encoder)

@@ -13,7 +13,32 @@ from cdgmc.generators.training.network import Network, Session, WholeRowNetwork,
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class WGAN(Generator):
-    """A Wasserstein GAN on numbers scaled by their range."""
+    """A Wasserstein GAN on numbers scaled by their range.
+
+    Parameters
+    ----------
+    batch_size : int, default=128
+        The rows of one step.
+    latent : int, default=128
+        How many random numbers a row is made from.
+    hidden : tuple of int, default=(256, 256)
+        The widths of the layers, in both the generator and the critic.
+    critic_steps : int, default=5
+        The critic's steps for each one of the generator.
+
+    See Also
+    --------
+    Generator : The settings that all models share, such as `rules`, and the methods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> model = WGAN(rules="high >= low", epochs=2, random_state=0).fit(real)
+    >>> fake = model.sample(50)
+    >>> bool((fake["high"] >= fake["low"]).all())
+    True
+    """
 
     batch_size: int = 128
     latent: int = 128

@@ -20,11 +20,36 @@ _SECONDS_BETWEEN_CHECKPOINTS = 10
 
 
 class Epoch(NamedTuple):
-    """What a callback gets after each epoch."""
+    """What the `callback` of `Generator.fit` gets after each epoch.
 
-    number: int  # from 1
+    Parameters
+    ----------
+    number : int
+        Counted from 1.
+    losses : dict of str to float
+        The epoch's mean losses, whose names depend on the model. A private fit reports none that
+        is computed on real rows.
+    model : Generator
+        The model that is being fitted, which can already sample.
+
+    Examples
+    --------
+    A callback stops the fit by returning False.
+
+    >>> from cdgmc.generators import TVAE
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> def until_the_second(epoch):
+    ...     print(epoch.number, sorted(epoch.losses), len(epoch.model.sample(5)))
+    ...     return epoch.number < 2
+    >>> model = TVAE(random_state=0).fit(real, callback=until_the_second)
+    1 ['divergence', 'reconstruction'] 5
+    2 ['divergence', 'reconstruction'] 5
+    """
+
+    number: int
     losses: dict[str, float]
-    model: Any  # can already sample
+    model: Any
 
 
 class Checkpoint:

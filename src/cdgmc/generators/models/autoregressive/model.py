@@ -40,15 +40,48 @@ _STEPS, _GAINED_AT, _TIMES_HALVED, _BEST_LOSS = range(4)  # positions in `progre
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Autoregressive(Generator):
-    """Draws each column in turn from a distribution restricted to what the rules allow."""
+    """Draws each column in turn from a distribution restricted to what the rules allow.
 
-    # None is chosen from the table's size, and by whether the fit is private.
+    This is the default model, and it can be private. A setting that is None is chosen from the
+    table's size and by whether the fit is private; the choices are in `automatic_` afterwards.
+
+    Parameters
+    ----------
+    epochs : int or None, default=None
+        The most passes over the table. Unless the fit is private, it stops earlier once held-out
+        rows no longer improve.
+    batch_size : int or None, default=None
+        The rows of one step.
+    learning_rate : float or None, default=None
+        AdamW's largest step size.
+    hidden : tuple of int or None, default=None
+        The widths of the network's layers.
+    dropout : float, default=0.1
+        The share of the last layer's units that a step leaves out. A private fit has no dropout.
+    weight_decay : float, default=1100.0
+        Divided by the number of rows, so that a small table is held back more. A private fit has
+        no decay.
+
+    See Also
+    --------
+    Generator : The settings that all models share, such as `rules`, and the methods.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> model = Autoregressive(rules="high >= low", epochs=2, random_state=0).fit(real)
+    >>> fake = model.sample(50, where="low >= 3")
+    >>> bool((fake["high"] >= fake["low"]).all() and (fake["low"] >= 3).all())
+    True
+    """
+
     epochs: int = None  # type: ignore[assignment]
     batch_size: int = None  # type: ignore[assignment]
     learning_rate: float = None  # type: ignore[assignment]
     hidden: tuple[int, ...] = None  # type: ignore[assignment]
     dropout: float = 0.1
-    weight_decay: float = 1100.0  # divided by the number of rows
+    weight_decay: float = 1100.0
 
     _encoder_type = TokenEncoder
     _can_be_private = True
