@@ -1,0 +1,1 @@
+"""Tell which columns name a person or a row, and make fresh values for them."""
