@@ -153,7 +153,8 @@ class Rules:
         return Rules, self._arguments
 
     def __repr__(self) -> str:
-        return f"<Rules: {len(self.document.rules)} rules on {len(self.document.ruled_columns)} columns>"
+        rules, columns = self.document.rules, self.document.ruled_columns
+        return f"<Rules: {len(rules)} rules on {len(columns)} columns>"
 
 
 def _is_dask(data: object) -> bool:

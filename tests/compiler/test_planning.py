@@ -121,12 +121,12 @@ def test_a_wrong_proposal_of_the_lp_is_not_followed(monkeypatch):
 
 def test_what_blows_up_is_refused(monkeypatch):
     with pytest.raises(RulesTooLarge, match="10,000 clauses"):
-        compiled(" or ".join(f"(a{n} > 0 and b{n} > 0)" for n in range(30)))
+        compiled(" or ".join(f"(a{n} > 0 and b{n} > 0)" for n in range(30))).layer()
     with pytest.raises(RulesTooLarge, match="5,000 columns"):
         compiled("0 <= " + "+".join(f"a{n}" for n in range(5001)))
     monkeypatch.setattr(limits, "MAX_CLAUSES", 200)
     with pytest.raises(RulesTooLarge, match=r"(?s)connect x0, x1.*limit of 200 bounds.*hint"):
-        cdgmc.compile(oracle.rule_file(*sparse_rules(0, 20, 80, 6), {}))
+        cdgmc.compile(oracle.rule_file(*sparse_rules(0, 20, 80, 6), {})).layer()
 
 
 def test_explain():

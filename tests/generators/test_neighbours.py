@@ -21,7 +21,7 @@ import pytest
 import torch
 
 import cdgmc
-from cdgmc.compiler.limits import TooLarge
+from cdgmc.compiler.limits import too_large
 from cdgmc.generators import DPCTGAN, Autoregressive
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.private import budget, description, secret
@@ -317,7 +317,7 @@ def plans_only_for_repairs(monkeypatch):
 
 @pytest.mark.usefixtures("plans_only_for_repairs")
 def test_a_row_whose_blanks_need_too_large_a_plan_is_dropped(monkeypatch):
-    tries = mock.Mock(side_effect=TooLarge("they pass a limit").in_group(["a"]))
+    tries = mock.Mock(side_effect=too_large("they pass a limit", ["a"]))
     monkeypatch.setattr(patterns, "plan_group", tries)
     settings, blanks = {"rules": GAPPY, "column_types": {}}, [(1, 2, None)] * 100
     base = fit(gappy(*blanks), **settings)

@@ -80,5 +80,5 @@ def test_intact_content_that_does_not_fit_names_the_cause(saved, tmp_path):
     content, weights = read_file(saved, "model")
     del content["encoder"]
     write_file(tmp_path / "odd.cdgm", "model", content, weights)
-    with pytest.raises(cdgmc.CdgmcError, match=r"passes its checksum.*KeyError\('encoder'\)"):
+    with pytest.raises(cdgmc.CdgmcError, match=r"passes its checksum.*'encoder'"):
         cdgmc.load(tmp_path / "odd.cdgm")
