@@ -22,6 +22,13 @@ def shown_by_fit(stream, monkeypatch, progress, **options):
 
 def test_a_log_gets_a_few_plain_lines(monkeypatch):
     lines = shown_by_fit(io.StringIO(), monkeypatch, True).split("\n")
+    assert lines[0].startswith("read the columns as follows")
+    assert lines[1:4] == [
+        "  category    status (2)",
+        "  date        start, end",
+        "  decimal(2)  a, b, c, t, balance",
+    ]
+    lines = lines[4:]
     assert all(line.isprintable() for line in lines)
     assert [line.split(" ")[0] for line in lines] == ["1", "8", "16", "24", "32", "40", ""]
     assert re.fullmatch(r"40 of 40 steps in [\d:]+, epoch=20, \w+=\S+.*", lines[-2])
@@ -35,7 +42,7 @@ def test_a_fit_that_stops_early_says_where(monkeypatch):
 @pytest.mark.parametrize("progress", [None, True])
 def test_a_terminal_gets_a_bar(monkeypatch, progress):
     shown = shown_by_fit(Terminal(), monkeypatch, progress)
-    assert "\r100%" in shown and "epoch=20" in shown and shown.count("\n") == 1
+    assert "\r100%" in shown and "epoch=20" in shown and shown[shown.index("\r") :].count("\n") == 1
 
 
 @pytest.mark.parametrize(("stream", "progress"), [(io.StringIO, None), (Terminal, False)])

@@ -54,7 +54,7 @@ def test_a_missing_cell_keeps_its_link(model):
 
 def test_frequent_values_return_and_single_ones_do_not(real, model):
     fake = model.sample(20_000, random_state=0)
-    assert fake["inches"].isin(real["inches"]).mean() > 0.99
+    assert fake["inches"].isin(real["inches"].round(2)).mean() > 0.99
     assert not fake["size"].isin(real["size"]).any()
 
 

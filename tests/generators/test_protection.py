@@ -144,7 +144,8 @@ def test_an_encoder_for_another_model_is_protected_too():
 
 def test_fresh_keys_do_not_tell_the_last_real_one():
     fits = (quick(TVAE).fit(staff().assign(id=range(n, n + 200))) for n in (4100, 4500))
-    assert [fitted.sample(1)["id"][0] for fitted in fits] == [5000, 5000]
+    first, second = (fitted.sample(50, random_state=0)["id"] for fitted in fits)
+    assert first.equals(second) and first.between(5000, 9999).all()
 
 
 @every_model
@@ -199,6 +200,8 @@ def test_the_first_rows_offset_is_not_kept():
 @pytest.mark.parametrize("offsets", [["+05:45"], [f"+0{hour}:45" for hour in range(6)]])
 def test_a_rare_offset_is_not_stored(offsets):
     seen = [f"2020-03-1{day}T10:00:00{offset}" for day, offset in enumerate(offsets)]
-    field = quick(TVAE).fit(staff().assign(seen=pd.Series(seen))).encoder_.fields[-1]
-    assert field.template[0].as_py().endswith("+00:00")
+    encoder = quick(TVAE).fit(staff().assign(seen=pd.Series(seen))).encoder_
+    field = encoder.fields[encoder.columns.index("seen")]
+    assert field.template[0].as_py() == "2000-01-02T03:04:05+00:00"
     assert field.to_json()["column"]["zone"] == "UTC"
+    assert ":45" not in json.dumps(encoder.to_json())

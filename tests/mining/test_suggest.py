@@ -167,8 +167,7 @@ def test_an_invoice(tmp_path):
     }
     with pytest.raises(cdgmc.DataError, match="--date-format"):
         cdgmc.suggest(path)
-    with pytest.raises(cdgmc.DataError, match="currency"):
-        cdgmc.suggest(table["net"].map("${:,.2f}".format).to_frame())
+    assert "decimal(2) net" in cdgmc.suggest(table["net"].map("${:,.2f}".format).to_frame())
     with pytest.raises(cdgmc.DataError, match="the type given"):
         cdgmc.suggest(table, column_types={"net": "integer"})
 

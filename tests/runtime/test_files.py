@@ -91,7 +91,7 @@ def test_a_new_label_is_quoted_where_it_must_be(tmp_path):
         ("lo,hi,hi\n1,2,3\n", "2 columns called 'hi'"),
         ('lo,hi\n1,"1,234"\n', "--decimal"),
         ("lo;hi\n1.234;900\n", "decimals or thousands"),
-        ("lo;hi\n1,5;1.234,5\n", "thousands"),
+        ("lo;hi\n1,5;1.23,5\n", "thousands"),
         ("lo,hi\n2020-01-01,2020-01-01\n2020-01-01,2020-02-30\n", "row 2, column 'hi'"),
         ("lo,hi\n01/02/2020,03/04/2020\n", "ambiguous.*--date-format"),
         ("lo,hi\n1,2\n".encode("utf-16"), "UTF-8"),

@@ -56,7 +56,8 @@ def add_type_option(parser: ArgumentParser) -> None:
         metavar="COLUMN=TYPE",
         type=_column_type,
         action="append",
-        help="real, integer, decimal(N), date, datetime, category or identifier; may be repeated",
+        help="real, integer, decimal(N), date, datetime, time, duration, category or identifier; "
+        "may be repeated",
     )
 
 

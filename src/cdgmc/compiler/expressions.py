@@ -8,13 +8,14 @@ from typing import NamedTuple
 import sympy
 
 from cdgmc.compiler.limits import check_number
-from cdgmc.compiler.types import ColumnType
+from cdgmc.compiler.types import DIGIT_FORMATS, ColumnType
 from cdgmc.grammar import tree
 from cdgmc.grammar.parser import one_line
 from cdgmc.grammar.source import Problem
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Exact
 
+_IF_DIGITS = "if digits such as 20200131 are no dates, declare their column `integer`"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -74,13 +75,21 @@ class Arithmetic:
                     "a label is compared with ==, != or in",
                 )
 
+    def compare(self, left: tree.Value, right: tree.Value) -> Quantity:
+        """left - right. Beside a date, a number such as 20200131 is a date too."""
+        sides = [self.evaluate(left), self.evaluate(right)]
+        for side, node in enumerate((left, right)):
+            if sides[1 - side].moments == 1 and (day := _as_date(node)):
+                sides[side] = Quantity(rational(self._seconds(day)), "time", 1)
+        return self.difference(*sides)
+
     def difference(self, left: Quantity, right: Quantity) -> Quantity:
         result = self.add([left, _scaled(right, -1)], self._comparison)
         if result.moments:
             raise Problem(
                 "the two sides are not both dates or both durations",
                 self._comparison.span,
-                hint="write it like: end - start <= 90 days, or: end >= 2020-01-01",
+                hint="write it like: end - start <= 90 days, or: end >= 2020-01-01; " + _IF_DIGITS,
             )
         return result
 
@@ -95,7 +104,7 @@ class Arithmetic:
             return kinds.pop() if kinds else "unknown"
         names = self._comparison.columns()
         numbers = [quote(name) for name in names if self._types[name].kind == "number"]
-        hint = "give the number a unit, as in `90 days`"
+        hint = f"give the number a unit, as in `90 days`; {_IF_DIGITS}"
         if numbers:
             hint = (
                 f"if {numbers[0]} holds dates, declare `date {numbers[0]}` or `datetime "
@@ -113,7 +122,8 @@ class Arithmetic:
                 hint="compare it with a label in quotes, using ==, != or in",
             )
         value = sympy.Symbol(node.name) * rational(column.step or 1)
-        return Quantity(value, column.kind, {"number": 0, "time": 1}.get(column.kind))
+        moments = {"number": 0, "duration": 0, "time": 1}.get(column.kind)
+        return Quantity(value, "time" if column.is_temporal else column.kind, moments)
 
     def _time_zones(self) -> list[tzinfo]:
         columns = [self._types[name] for name in self._comparison.columns()]
@@ -171,6 +181,14 @@ class Arithmetic:
             largest = sympy.Dummy()
             self.extremes.append(Extreme(largest, values))
         return Quantity(sign * largest, self._kind(options, node), next(iter(moments), None))
+
+
+def _as_date(node: tree.Value) -> datetime | None:
+    digits = str(node.value) if isinstance(node, tree.Number) else ""
+    try:
+        return datetime.strptime(digits, DIGIT_FORMATS[len(digits)])
+    except (KeyError, ValueError):
+        return None
 
 
 def _scaled(quantity: Quantity, factor: Exact) -> Quantity:

@@ -103,7 +103,7 @@ class Normaliser:
             formula = self._compare_text(left, right, relation == "==")
         if formula is None:
             arithmetic = self._arithmetic(comparison)
-            difference = arithmetic.difference(*map(arithmetic.evaluate, (left, right)))
+            difference = arithmetic.compare(left, right)
             formula = self._relate(difference.value, relation, arithmetic.extremes)
         return formula._replace(reads=frozenset(comparison.columns()))
 
@@ -114,7 +114,7 @@ class Normaliser:
     def _within(self, node: tree.Within, holds: bool) -> Formula:
         (left, right), width = node.sides, node.distance
         arithmetic = self._arithmetic(node)
-        difference = arithmetic.difference(*map(arithmetic.evaluate, (left, right)))
+        difference = arithmetic.compare(left, right)
         allowed = arithmetic.evaluate(width)
         arithmetic.difference(difference, allowed)
         if allowed.value.is_Rational and allowed.value < 0:

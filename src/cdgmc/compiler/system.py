@@ -108,10 +108,12 @@ class System:
                 limits = 0, len(column.labels) - column.closed
             if limits is None or not (column.closed or column.labels):
                 continue
-            index = self.type_rule(name) if column.kind == "category" else None
+            index = self.type_rule(name) if column.kind != "number" else None
             if index is None:
                 index = len(self.rules)
                 text = f"the labels in column {name!r} (a `category` declaration can add more)"
-                self.rules.append(Rule(0, text if column.labels else f"the dtype of {name!r}"))
+                if not column.labels:
+                    text = f"the {'time of day in' if column.is_temporal else 'dtype of'} {name!r}"
+                self.rules.append(Rule(0, text))
             atoms = Atom(((name, 1),), -limits[0], ">="), Atom(((name, -1),), limits[1], ">=")
             self._add(join(True, atoms)._replace(reads=frozenset({name})), index)

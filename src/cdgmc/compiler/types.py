@@ -11,16 +11,17 @@ from cdgmc.grammar.document import Document
 from cdgmc.plan.steps import Exact
 
 SECONDS_A_DAY = 86_400
+DIGIT_FORMATS = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}  # of dates, by their length
 
 
 class ColumnType(NamedTuple):
     # `unknown` is a column that only a table can tell apart: it may be a number or a time.
-    kind: str = "number"  # number, time, category or unknown
+    kind: str = "number"  # number, time, duration, category or unknown
     step: Exact | None = None  # the grid, in units or seconds; None if real
     labels: tuple[str, ...] = ()  # in the order of their codes
     closed: bool = True  # False if further labels may exist
     zone: tzinfo | None = None
-    limits: tuple[Exact, Exact] | None = None  # of the storage type, in steps
+    limits: tuple[Exact, Exact] | None = None  # of the storage type or the clock, in steps
 
     @property
     def scale(self) -> int:
@@ -30,15 +31,31 @@ class ColumnType(NamedTuple):
         return self.step.denominator if self.kind == "number" else 1
 
     @property
+    def is_temporal(self) -> bool:
+        return self.kind in ("time", "duration")
+
+    @property
+    def unit(self) -> Exact:
+        """What a stored 1 stands for: the seconds of a step in a time or duration, or else 1."""
+        return (self.step or 1) if self.is_temporal else 1
+
+    @property
     def name(self) -> str:
         """The keyword that declares it."""
         if self.kind == "time":
             return "date" if self.step == SECONDS_A_DAY else "datetime"
+        if self.kind == "duration":
+            return "time" if self.limits else "duration"
         if self.kind == "category":
             return "category"
         if self.step is None:
             return "real"
         return "integer" if self.step == 1 else f"decimal({len(str(self.scale)) - 1})"
+
+
+def clock_type(step: Exact) -> ColumnType:
+    """A time of day is a duration since midnight."""
+    return ColumnType("duration", step, limits=(0, SECONDS_A_DAY // step - 1))
 
 
 # By the keywords of declarations, which `--type` takes too.
@@ -47,6 +64,8 @@ TYPES = {
     "integer": ColumnType(step=1),
     "date": ColumnType("time", SECONDS_A_DAY),
     "datetime": ColumnType("time", 1),
+    "time": clock_type(1),
+    "duration": ColumnType("duration", 1),
     "category": ColumnType("category", 1),
 } | {f"decimal({n})": ColumnType(step=Fraction(1, 10**n)) for n in range(MAX_PLACES + 1)}
 

@@ -1,6 +1,7 @@
 """The evaluation's pictures. They show no real value or label that only a few rows have."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -147,5 +148,7 @@ def _edges(real: np.ndarray, field: Field, bins: int) -> np.ndarray:
 def _ticks(axis: Axis, field: Field) -> None:
     is_time, is_whole = field.column.type.kind == "time", field.column.type.step == 1
     axis.set_major_locator(MaxNLocator(2 if is_time else 4, integer=is_whole))
+    if field.column.type.kind == "duration":
+        axis.set_major_formatter(lambda seconds, _: str(timedelta(seconds=round(seconds))))
     if is_time:
         axis.set_major_formatter(lambda seconds, _: str(np.datetime64(round(seconds), "s"))[:10])

@@ -19,6 +19,7 @@ from cdgmc.eval.verdict import describe, judge
 from cdgmc.files import StrPath, refuse_overwriting
 from cdgmc.rules import Rules, document_of
 from cdgmc.runtime.jobs import Job
+from cdgmc.tables.loading import without_identifiers
 from cdgmc.tables.options import ReadOptions
 
 
@@ -77,7 +78,8 @@ def evaluate(
     `holdout` holds real rows that the generator never saw. See docs/evaluation.md.
     """
     _validate(protocol, risk_weight, random_state)
-    document, seed, full = document_of(rules), int(random_state), protocol == "full"
+    document = without_identifiers(document_of(rules), column_types)
+    seed, full = int(random_state), protocol == "full"
     tables = read_tables(real, synthetic, holdout, document, column_types or {}, options)
     column = None if target is None else tables.position(str(target))
     prediction = None if column is None else Prediction(tables, column, seed, task)

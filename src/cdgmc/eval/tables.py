@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from cdgmc.errors import DataError
 from cdgmc.grammar.document import Document, parse_document
+from cdgmc.tables.columns.base import without_gaps
 from cdgmc.tables.columns.inference import settle
 from cdgmc.tables.columns.labels import label_key
 from cdgmc.tables.columns.reading import read_cells
@@ -72,7 +73,7 @@ def read_tables(
         source = load_table(real, document, Options(**options))
         every, header = read_table(source, document, column_types)[0], source.header
         identifiers = [str(field.name) for field in every if field.identifier is not None]
-        fields = [field for field in every if field.identifier is None]
+        fields = [field for field in every if not (field.identifier or field.is_hidden)]
         if not fields:
             raise DataError("every column is taken for an identifier; give types with --type")
     cells, matrices = {}, {}
@@ -111,9 +112,10 @@ def _aligned(table: MemoryTable, header: Sequence[str], optional: Sequence[str])
 
 
 def _share_of_real(synthetic: ArrowTable, real: ArrowTable, name: str) -> float:
-    known = real.cells[name].cast(pa.string()).drop_null()
-    known = known.filter(pc.not_equal(known, ""))
-    is_real = pc.is_in(synthetic.cells[name].cast(pa.string()), known)
+    new, known = (
+        without_gaps(table.cells[name].combine_chunks(), [""]) for table in (synthetic, real)
+    )
+    is_real = pc.is_in(new, known.drop_null())
     return float(pc.mean(is_real).as_py())
 
 
@@ -124,7 +126,7 @@ def _matrix(source: ArrowTable, fields: Sequence[Field]) -> np.ndarray:
         array = source.column(source.header.index(name))
         kind = field.column.reading.kind
         reading = field.column.reading._replace(
-            kind=kind if kind in ("category", "time") else None,  # True may be written as 1
+            kind=None if kind == "boolean" else kind,  # True may be written as 1
             decimal=source.decimal,
             date_format=source.date_format,
             may_be_text=kind is None,
@@ -138,7 +140,7 @@ def _matrix(source: ArrowTable, fields: Sequence[Field]) -> np.ndarray:
         kinds = {field.column.type.kind, column.type.kind}
         if len(kinds) > 1 and "unknown" not in kinds:
             raise DataError(f"column {field.name!r} does not hold what the real one does")
-        step = float(column.type.step or 1) if column.type.kind == "time" else 1.0
+        step = float(column.type.unit)
         columns.append(own.floats(field.column if field.is_category else column) * step)
         if column.format.narrow and not field.is_category:
             columns[-1] = _as_written(columns[-1])

@@ -4,10 +4,12 @@ import copy
 import hashlib
 import json
 import os
+import sys
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import starmap
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, Unpack
@@ -22,7 +24,9 @@ from cdgmc.extras import needs_extra
 from cdgmc.files import StrPath, refuse_overwriting, replacing
 from cdgmc.generators.encoding.encoder import Encoder, Rows
 from cdgmc.generators.encoding.protection import default_min_count, protect
+from cdgmc.generators.encoding.simplifying import as_points, simplify
 from cdgmc.generators.enforcement import Enforcement
+from cdgmc.generators.reading_summary import summary, types_read
 from cdgmc.generators.sampling import ROWS_A_PART, Sampler
 from cdgmc.generators.settings import seed_of, validate
 from cdgmc.generators.storage import SavedModel, write_file
@@ -33,11 +37,11 @@ from cdgmc.generators.training.orders import Order, choose_order
 from cdgmc.grammar.document import Document, parse_document
 from cdgmc.rules import Rules, document_of
 from cdgmc.runtime.layer import FusedLayer
-from cdgmc.tables.fields import Field
+from cdgmc.tables.fields import Field, Values
 from cdgmc.tables.formats.memory import in_memory
-from cdgmc.tables.header import locate
-from cdgmc.tables.identifiers import warn_of_identifiers
-from cdgmc.tables.loading import Values, read_table
+from cdgmc.tables.header import locate, match_header
+from cdgmc.tables.identity.marking import refuse_personal, warn_of_identifiers
+from cdgmc.tables.loading import read_table, without_identifiers
 from cdgmc.tables.opening import kind_of, open_table
 from cdgmc.tables.options import Options, ReadOptions
 from cdgmc.tables.writing import write_table
@@ -79,6 +83,11 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
     def is_private(self) -> bool:
         return self.epsilon is not None or self.noise_multiplier is not None
 
+    @property
+    def column_types_(self) -> dict[str, str]:
+        """How the fit read each column."""
+        return types_read(self.encoder_.fields)
+
     def _automatic(self, rows: int) -> dict[str, Any]:
         """Values for the settings that are None."""
         return {}
@@ -100,7 +109,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(
         self,
-        data: pd.DataFrame | StrPath,
+        data: Any,
         y: None = None,
         *,
         callback: Callable[[Epoch], object] | None = None,
@@ -114,10 +123,11 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         self.__dict__.pop("network_", None)
         self.sources_ = [Path(data).resolve()] if isinstance(data, str | os.PathLike) else []
         self.source_name_ = self.sources_[0].name if self.sources_ else None
-        document = document_of(self.rules)
+        document = without_identifiers(document_of(self.rules), self.column_types)
         if checkpoint and self.is_private:
             raise CdgmcError("a private fit has no checkpoints: they would give its noise away")
         fields, table, private = self._read(data, document, options)
+        refuse_personal(fields)
         state = Checkpoint(checkpoint, self._fingerprint(document, table)) if checkpoint else None
         saved = state.saved if state else {}
         seed = saved.setdefault("seed", seed_of(self.random_state))
@@ -134,17 +144,29 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         self.min_count_ = self.min_count or default_min_count(table.rows)
         fields_as_read = fields
         if not private:  # its table is made up
+            header = [str(field.name) for field in fields]
+            fields, table = simplify(
+                fields,
+                table,
+                document=document,
+                keeps_rules=has_rules,
+                typed=match_header(map(str, self.column_types or ()), header).values(),
+                min_count=self.min_count_,
+                seed=seed,
+            )
             fields = protect(fields, table, document, self.min_count_, seed)
         # Only now, so that `protect` is the first to speak if an outcome vanishes.
         warn_of_identifiers(fields_as_read)
         if note_on_invalid_rows:
             warnings.warn(note_on_invalid_rows, CdgmcWarning, stacklevel=2)
+        if self.progress:
+            print(summary(fields), file=sys.stderr)
         rules = None
         if has_rules:
             if "order" not in saved:
                 saved["order"] = self._order(fields, table, seed)
             self.order_ = saved["order"]
-            rules = Enforcement([document], fields, self.order_)
+            rules = Enforcement([document], as_points(fields), self.order_)
         try:
             self._train(fields, table, rules, seed, callback, state, private)
         except BaseException:
@@ -159,34 +181,30 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         random_state: int | None = None,
         where: str | None = None,
         rules: Rules | str | None = None,
-    ) -> pd.DataFrame:
+    ) -> Any:
         """Exactly `n` rows that meet `where` and obey the model's rules and these further ones."""
-        frames = list(self.sample_parts(n, random_state=random_state, where=where, rules=rules))
-        return frames[0] if len(frames) == 1 else pd.concat(frames)
+        sampler = self._sampler(n, random_state, where, rules)
+        return sampler.writer.joined(list(starmap(sampler.writer.like_the_input, sampler.parts(n))))
 
-    def sample_parts(self, n: int, **options: Any) -> Iterator[pd.DataFrame]:
+    def sample_parts(self, n: int, **options: Any) -> Iterator[Any]:
         """The rows of `sample`, a part at a time."""
         sampler = self._sampler(n, **options)
-        return (self.encoder_.frame(*part) for part in sampler.parts(n))
+        return starmap(sampler.writer.like_the_input, sampler.parts(n))
 
     def sample_to(self, path: StrPath, n: int, *, force: bool = False, **options: Any) -> None:
         """Stream the rows of `sample` to a file, in the training table's formats.
 
         A file with the training table's name is replaced only with `force`.
         """
-        kind, sampler, fields = kind_of(path), self._sampler(n, **options), self.encoder_.fields
+        kind, sampler = kind_of(path), self._sampler(n, **options)
         if not force:
             self._refuse_overwriting_the_table(Path(path).resolve())
-        write = Field.stored if kind in ("csv", "tsv") else Field.typed
-        batches = (
-            [
-                write(field, values, states, first)
-                for field, values, states in zip(fields, *part, strict=True)
-            ]
-            for part, first in sampler.parts(n)
+        writer = sampler.writer
+        batches = starmap(
+            writer.stored if kind in ("csv", "tsv") else writer.typed, sampler.parts(n)
         )
         with replacing(path) as partial:
-            write_table(partial, kind, self.encoder_.columns, batches, self.separator_, self.codec_)
+            write_table(partial, kind, writer.names, batches, self.separator_, self.codec_)
 
     def sample_dask(self, n: int, **options: Any) -> Any:
         """The rows of `sample` as a lazy Dask frame, whose partitions any worker can draw."""
@@ -308,7 +326,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
             epochs = self.epochs or self._automatic(table.rows)["epochs"]
             model = clone(self).set_params(rules=None, constrain="off", epochs=-(-epochs // 4))
             model.document_, model.order_, model.min_count_ = self.document_, [], self.min_count_
-            model._train(fields, table, None, seed)
+            model._train(as_points(fields), table, None, seed)
             return Sampler(model.network_, model.encoder_, [], [], None, seed).part(0, rows)
 
         document, names = self.document_, [str(field.name) for field in fields]
@@ -360,4 +378,4 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
 
 
 def _part_frame(sampler: Sampler, first: int, total: int) -> pd.DataFrame:
-    return sampler.encoder.frame(sampler.part(first, total), first)
+    return sampler.writer.frame(sampler.part(first, total), first)

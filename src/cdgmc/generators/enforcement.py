@@ -23,9 +23,10 @@ from cdgmc.runtime.patterns import Patterns
 from cdgmc.runtime.repairing import Repairer, Repairs
 from cdgmc.runtime.reports import CheckReport
 from cdgmc.tables.columns.base import Cells, Column, Profile, types_of
-from cdgmc.tables.fields import PRESENT, Field
+from cdgmc.tables.columns.times import DATE_LENGTH, period_around
+from cdgmc.tables.fields import PRESENT, Field, Values
 from cdgmc.tables.header import locate
-from cdgmc.tables.loading import Values
+from cdgmc.tables.styles import Styles
 
 INVALID_ROW_CHOICES = ("repair", "drop", "error")
 _SUSPICIOUS_SHARE = 0.25
@@ -43,11 +44,17 @@ def _common_patterns(gaps: np.ndarray, min_count: int) -> list[np.ndarray]:
 
 
 class Floats(Cells):
-    """A column that is already numbers."""
+    """A column that is already numbers. `lengths` are those that its times are written with."""
 
-    def __init__(self, values: np.ndarray, column: Column) -> None:
+    def __init__(self, values: np.ndarray, column: Column, lengths: np.ndarray | None) -> None:
         super().__init__(pa.array([], pa.float64()), column.reading, 0)
-        self._values = values
+        self._values, self._leeway = values, None
+        if lengths is not None and (lengths < DATE_LENGTH).any():
+            self._values, last = period_around(values, lengths, column.type.unit)
+            self._leeway = np.nan_to_num(last - self._values)
+
+    def leeway(self, column: Column) -> np.ndarray | None:
+        return self._leeway
 
     def profile(self) -> Profile:
         return Profile()
@@ -68,6 +75,7 @@ class Enforcement:
     ) -> None:
         """Nothing is fixed: in a generator `fixed` only means first in the order."""
         self.document = document = combine(documents, order)
+        self._fields = fields
         self.positions = locate(document, [str(field.name) for field in fields])
         labels = document.labels_in_rules
         self.columns = tuple(
@@ -80,7 +88,7 @@ class Enforcement:
         if field.identifier is not None:
             raise DataError(f"column {name!r} gets fresh identifiers, so no rule can apply to it")
         if declared := declared_type(self.document, name):
-            is_timestamp = declared.kind == own.kind == "time" and declared.step == 1
+            is_timestamp = declared.kind == own.kind and own.is_temporal and declared.step == 1
             is_flag = own.limits == (0, 1) and declared.kind == "number"
             if declared[:3] != own[:3] and not (is_timestamp or is_flag):
                 raise DataError(f"the model was fitted with another type for column {name!r}")
@@ -171,10 +179,13 @@ class Enforcement:
         return {self.positions[name] for rule in formulas.values() for name in needed(rule)}
 
     def block(self, table: Values) -> Block:
-        cells = {
-            name: Floats(np.where(table.states[at] == PRESENT, table.values[at], np.nan), column)
-            for (name, at), column in zip(self.positions.items(), self.columns, strict=True)
-        }
+        cells = {}
+        for (name, position), column in zip(self.positions.items(), self.columns, strict=True):
+            field, is_present = self._fields[position], table.states[position] == PRESENT
+            lengths = None if field.styles is None else Styles(field, self._fields, table).lengths
+            cells[name] = Floats(
+                np.where(is_present, table.values[position], np.nan), column, lengths
+            )
         return Block(cells, self.columns, table.rows, 0)
 
     def clean(self, table: Values, choice: str | None) -> tuple[Values, str | None]:

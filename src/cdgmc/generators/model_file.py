@@ -1,18 +1,20 @@
 """Build a model from its file."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from cdgmc.errors import CdgmcError
+from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.files import StrPath
 from cdgmc.generators import MODELS, Generator
 from cdgmc.generators.settings import validate
 from cdgmc.generators.storage import SavedModel, read_file
 from cdgmc.grammar.document import parse_document
 from cdgmc.tables.formats.csv.encodings import codec_of
+from cdgmc.tables.loading import without_identifiers
 
 
 def load_model(path: StrPath, device: str) -> Generator:
@@ -28,7 +30,9 @@ def load_model(path: StrPath, device: str) -> Generator:
         model.sources_, model.source_name_ = [], saved.source
         model.codec_, model.separator_ = codec_of(saved.codec), saved.separator
         model.automatic_, model.privacy_ = saved.automatic, saved.privacy
-        model.document_ = parse_document(saved.rules or "", "<the model's rules>")
+        with warnings.catch_warnings(action="ignore", category=CdgmcWarning):  # the fit has warned
+            document = parse_document(saved.rules or "", "<the model's rules>")
+            model.document_ = without_identifiers(document, model.column_types)
         model.order_, model.history_ = saved.order, saved.history
         model.encoder_ = kind._encoder_type.from_json(saved.encoder)
         with torch.device("meta"):
@@ -59,12 +63,10 @@ def _naming_misfits(path: StrPath) -> Iterator[None]:
 
 def _try_out(model: Generator) -> None:
     """A checksum shows only that a file is as it was written, not that its parts fit."""
-    fields, spent = model.encoder_.fields, model.privacy_
-    rows = model._sampler(64, 0).part(0, 64)
-    model.encoder_.frame(rows)
-    for field, values, states in zip(fields, *rows, strict=True):
-        field.typed(values, states, 0)
-        field.stored(values, states, 0)
+    sampler, spent = model._sampler(64, 0), model.privacy_
+    rows = sampler.part(0, 64)
+    for write in (sampler.writer.frame, sampler.writer.typed, sampler.writer.stored):
+        write(rows, 0)
     figures = [spent["epsilon"], spent["delta"], *spent["parts"].values()] if spent else []
     if not isinstance(model.source_name_, str | None):
         raise TypeError("the training file's name is not text")

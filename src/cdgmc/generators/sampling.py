@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -9,12 +10,14 @@ import torch
 from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.generators.encoding.encoder import Encoder
 from cdgmc.generators.encoding.feasible import clauses_by_column
+from cdgmc.generators.encoding.simplifying import as_points, as_stored, restore
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.training.network import ColumnwiseNetwork, Guide, Network
 from cdgmc.grammar.document import Document
+from cdgmc.grammar.source import RuleError
 from cdgmc.runtime.jobs import repairer_for
-from cdgmc.tables.fields import PRESENT
-from cdgmc.tables.loading import Values
+from cdgmc.tables.fields import PRESENT, Field, Values
+from cdgmc.tables.restoring import RowWriter
 
 ROWS_A_PART = 2**15
 _TRIAL_ROWS = 10_000
@@ -36,7 +39,14 @@ class Sampler:
         seed: int,
     ) -> None:
         self._network, self.encoder, self._seed = network, encoder, seed
-        self._rules = self._enforcing(documents, order) if documents else None
+        self._learned, self._stored = as_points(encoder.fields), as_stored(encoder.fields)
+        self.writer = RowWriter(self._stored, seed)
+        self._rules = self._enforcing(documents, self._stored, order) if documents else None
+        # Correcting local times first keeps them on their own grid, such as midnights.
+        self._local_rules = None
+        if documents and any(field.instants for field in encoder.fields):
+            with suppress(RuleError):  # further rules may ask for a time between two midnights
+                self._local_rules = self._enforcing(documents, self._learned, order)
         self._where: Enforcement | None = None
         self._moving: Enforcement | None = None  # the rules and the condition together
         self._guide: Guide | None = None
@@ -46,8 +56,8 @@ class Sampler:
 
     def _prepare_for(self, where: Document, every: list[Document], order: Sequence[str]) -> None:
         """Discard rows that miss the condition, or if too few meet it, steer or move rows."""
-        self._where = Enforcement([where], self.encoder.fields)
-        moving = self._enforcing(every, order)  # refuses a contradiction
+        self._where = Enforcement([where], self._stored)
+        moving = self._enforcing(every, self._stored, order)  # refuses a contradiction
         self._share = self._rows(_TRIAL_ROWS, self._random(-1)).rows / _TRIAL_ROWS
         if self._share >= _RAREST_SHARE:
             return
@@ -61,7 +71,7 @@ class Sampler:
             return
         drawn = self._network.column_order()
         in_turn = sorted(moving.positions, key=lambda name: drawn.index(moving.positions[name]))
-        guided = Enforcement(every, self.encoder.fields, in_turn)
+        guided = Enforcement(every, self._learned, in_turn)
         present, presence = self._where.needed_columns(), self.encoder.presence_columns
         clauses = clauses_by_column(
             guided.plan(), guided.positions, self.encoder.codes, presence, present
@@ -97,8 +107,10 @@ class Sampler:
                 )
         return Values.joined(found)
 
-    def _enforcing(self, documents: Sequence[Document], order: Sequence[str]) -> Enforcement:
-        rules = Enforcement(documents, self.encoder.fields, order)
+    def _enforcing(
+        self, documents: Sequence[Document], fields: Sequence[Field], order: Sequence[str]
+    ) -> Enforcement:
+        rules = Enforcement(documents, fields, order)
         repairer_for(rules.document, rules.columns)
         return rules
 
@@ -119,6 +131,9 @@ class Sampler:
         except FloatingPointError:
             raise CdgmcError("the model gives NaN or infinity, so its training diverged") from None
         kept = np.ones(table.rows, bool)
+        if self._local_rules:
+            self._local_rules.repair(table)
+        restore(self.encoder.fields, table)
         if self._rules:
             kept[self._rules.repair(table).rejected] = False
         before = table.values.copy() if self._moving else table.values

@@ -14,7 +14,7 @@ from torch import Tensor
 from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class SavedModel(NamedTuple):

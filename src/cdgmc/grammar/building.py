@@ -92,6 +92,9 @@ class Builder:
                 return self._suffixed(span, *parts)
             case "date":
                 return _moment(span, parts[0])
+            case "clock":
+                counts = zip(parts[0].split(":"), (3600, 60, 1), strict=False)
+                return tree.Duration(span, Fraction(sum(Fraction(n) * unit for n, unit in counts)))
             case "signed":
                 return tree.Sum(span, self._operands(parts))
             case "sum":

@@ -1,9 +1,9 @@
 """A parsed file: its rules, and its declarations checked against each other."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -45,7 +45,7 @@ class Document:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return self.sources, len(self.statements), *self.order
+        return self.sources, len(self.statements), tuple(self.first_mention), *self.order
 
     @property
     def text(self) -> str:
@@ -80,6 +80,21 @@ class Document:
         """Those that stand in the rules."""
         declared = self.types[column].labels if column in self.types else ()
         return declared or self.labels_in_rules.get(column, ())
+
+    def without(self, columns: Set[str]) -> "Document":
+        """Without the rules that read these columns, and with no declaration of them."""
+        if not columns or self.positional:
+            return self
+        statements: list[Statement] = []
+        for statement in self.statements:
+            if isinstance(statement, Declaration):
+                names = tuple(node for node in statement.names if node.name not in columns)
+                statements += [replace(statement, names=names)] if names else []
+            elif columns.isdisjoint(statement.columns()):
+                statements.append(statement)
+        remaining = _declared(Document(self.sources, statements), [])
+        remaining.order = [name for name in self.order if name in remaining.first_mention]
+        return remaining
 
     def trusted_first(self) -> list[str]:
         """The `fixed` columns, then the others that `order` lists."""

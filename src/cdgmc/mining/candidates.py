@@ -35,8 +35,7 @@ class Variable:
         self.field, self.name, self.type = field, quote(str(field.name)), field.column.type
         self.kind, self.step = self.type.kind, float(self.type.step or 0)
         self.present = states == PRESENT
-        unit = self.step if self.kind == "time" else 1
-        self.values = np.where(self.present, values * unit, np.nan)
+        self.values = np.where(self.present, values * float(self.type.unit), np.nan)
         self.levels, self.counts = np.unique(self.values[self.present], return_counts=True)
 
     @cached_property

@@ -74,7 +74,7 @@ def conditions(variables: Sequence[Variable]) -> Iterator[Candidate]:
 
 
 def _common_values(variable: Variable) -> list[float]:
-    if variable.kind == "time" or len(variable.levels) < 2:
+    if variable.type.is_temporal or len(variable.levels) < 2:
         return []
     is_common = variable.counts >= max(FEWEST_ROWS, variable.counts.sum() / 200)
     if variable.kind == "number" and len(variable.levels) > _MOST_LEVELS:

@@ -108,11 +108,14 @@ def _rounded(value: float) -> float | None:
 
 
 def _tried(total: Variable, terms: Terms) -> Candidate | None:
-    times = [c for part, c in terms.items() if part.kind == "time"]
-    if total.kind == "time":
-        if times != [1] or any(abs(c) not in _DURATIONS for c in terms.values()):
+    dates = [c for part, c in terms.items() if part.kind == "time"]
+    if total.type.is_temporal:
+        # A date is another date plus durations, and a number among those needs a unit.
+        units = ((1,) if part.type.is_temporal else _DURATIONS for part in terms)
+        has_units = all(abs(c) in unit for c, unit in zip(terms.values(), units, strict=True))
+        if dates != ([1] if total.kind == "time" else []) or not has_units:
             return None
-    elif times:
+    elif any(part.type.is_temporal for part in terms):
         return None
     rest = total.values - sum(c * part.values for part, c in terms.items())
     applies = np.isfinite(rest)
@@ -124,7 +127,7 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
     middle = float(np.median(rest))
     negligible = noise + rounding if np.ptp(rest) > noise else noise
     constant = 0.0 if abs(middle) <= negligible else _rounded(middle)
-    if times:
+    if total.type.is_temporal:
         constant = middle if middle % 60 == 0 else None
     if constant is None or unusual.sum() < FEWEST_ROWS:
         return None
@@ -136,7 +139,7 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
     if wrong <= allowed and not (is_real and errors.any()):
         return Candidate(" == ".join(sides), wrong, len(rest))
     small = errors <= max(noise, min(rounding * 1.001, 0.02 * totals.std()))
-    if (~small).sum() <= allowed and not times:
+    if (~small).sum() <= allowed and not total.type.is_temporal:
         within = _round_up(max(errors[small].max(), noise))
         return Candidate(
             f"{' == '.join(sides)} within {spell(within)}", int((~small).sum()), len(rest)
@@ -161,7 +164,7 @@ def _round_up(error: float) -> float:
 
 def _sides(total: Variable, terms: Terms, constant: float) -> tuple[str, str]:
     def term(part: Variable, size: float) -> str:
-        if total.kind == "time" and part.kind != "time":
+        if total.type.is_temporal and not part.type.is_temporal:
             return f"{part.name} * 1 {_DURATIONS[int(size)]}"
         return part.name if size == 1 else f"{spell(size)} * {part.name}"
 
@@ -170,5 +173,5 @@ def _sides(total: Variable, terms: Terms, constant: float) -> tuple[str, str]:
     left, right = ([term(p, abs(terms[p])) for p in ordered if terms[p] * s > 0] for s in (-1, 1))
     if constant:
         side = right if constant > 0 else left
-        side.append(_duration(abs(constant)) if total.kind == "time" else spell(abs(constant)))
+        side.append(_duration(abs(constant)) if total.type.is_temporal else spell(abs(constant)))
     return " + ".join(left), " + ".join(right) or "0"

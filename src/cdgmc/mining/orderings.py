@@ -16,7 +16,7 @@ _RANKS |= {"max": 2, "maximum": 2, "high": 2}
 
 def orderings(variables: Sequence[Variable]) -> Iterator[Candidate]:
     holding, nearly = networkx.DiGraph(), []
-    for kind in ("number", "time"):
+    for kind in ("number", "time", "duration"):
         alike = [column for column in variables if column.kind == kind and len(column.levels) > 1]
         sample = sample_of(alike, 1000) if alike else np.empty((0, 0))
         for high, values in zip(alike, sample, strict=True):
@@ -42,7 +42,7 @@ def _ordering(high: Variable, low: Variable) -> Candidate | None:
     violations = int((gaps < 0).sum())
     if len(gaps) < 20 or violations > NEARLY * len(gaps) or not gaps.any():
         return None
-    if high.kind == "number" and not _are_named_alike(high, low):
+    if high.type.name not in ("date", "datetime", "time") and not _are_named_alike(high, low):
         sorts = {(variable.step == 1, variable.is_flag) for variable in (high, low)}
         if len(sorts) > 1 and not set(_words(high)) & set(_words(low)):
             return None

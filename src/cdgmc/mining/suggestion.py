@@ -17,10 +17,13 @@ from cdgmc.mining.conditions import conditions, one_hot_groups
 from cdgmc.mining.equalities import equalities
 from cdgmc.mining.orderings import orderings
 from cdgmc.runtime.jobs import Job
+from cdgmc.tables.columns.times import DATE_LENGTH
+from cdgmc.tables.fields import MISSING
 from cdgmc.tables.formats.base import Table
 from cdgmc.tables.loading import read_table
 from cdgmc.tables.opening import load_table
 from cdgmc.tables.options import Options, ReadOptions
+from cdgmc.tables.styles import Styles
 
 MOST_COLUMNS = 1000
 WARNING = (
@@ -54,7 +57,11 @@ def suggest(
     if len(table.header) > MOST_COLUMNS:
         raise DataError(f"suggest takes at most {MOST_COLUMNS:,} columns")
     fields, numbers = read_table(table, no_rules, column_types or {})
-    every = [Variable(at, *each) for at, each in enumerate(zip(fields, *numbers, strict=True))]
+    for field, states in zip(fields, numbers.states, strict=True):
+        if field.styles is not None:  # a partial date is no evidence for a rule, or against it
+            states[Styles(field, fields, numbers).lengths < DATE_LENGTH] = MISSING
+    columns = list(zip(fields, *numbers, strict=True))[: len(table.header)]
+    every = [Variable(position, *column) for position, column in enumerate(columns)]
     variables = [each for each in every if _can_have_rules(each)]
     types = list(declarations(variables))
     sections = {

@@ -17,8 +17,12 @@ class Block:
         self.columns = {column.reading.name: column for column in columns}
         self.floats = {name: cells[name].floats(column) for name, column in self.columns.items()}
         self.inexact = {name: cells[name].inexact_rows(c) for name, c in self.columns.items()}
+        leeways = ((name, cells[name].leeway(column)) for name, column in self.columns.items())
+        self.leeway = {name: steps for name, steps in leeways if steps is not None}
 
     def exact(self, name: str, row: int) -> Exact:
+        if name in self.leeway and self.leeway[name][row]:
+            return int(self.floats[name][row])  # a repair chooses its day
         return self.cells[name].exact(row, self.columns[name])
 
     def matrix(self, names: Sequence[str], rows: np.ndarray | None = None) -> np.ndarray:

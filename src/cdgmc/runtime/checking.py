@@ -18,6 +18,7 @@ from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.kernel.entry import judge_columns
 from cdgmc.runtime.kernel.program import Assembler
 from cdgmc.runtime.lowering import Lowering
+from cdgmc.runtime.partial_dates import certain_verdicts
 from cdgmc.runtime.reports import Verdicts
 from cdgmc.tables.columns.base import Column
 from cdgmc.tables.columns.numbers import off_grid
@@ -116,7 +117,7 @@ class Judge:
         matrix = block.matrix(self._names)
         beyond_floats = {name: block.inexact[name] for name in self._names}
         for values, (name, own) in zip(matrix, self._formats.items(), strict=True):
-            if name in self._steps and block.columns[name].type.kind == "time":
+            if name in self._steps and block.columns[name].type.is_temporal:
                 values *= float(self._steps[name])
             if own.scale > 1:
                 huge = np.flatnonzero(np.abs(values) >= 2.0**51 / own.scale)
@@ -134,14 +135,15 @@ class Judge:
             unsettled += [beyond_floats[n] for n, _ in atom.terms if len(beyond_floats[n])]
             if unsettled:
                 true = self._settle(atom, block, true, np.unique(np.concatenate(unsettled)))
-            truths[atom] = true
+            truths[atom] = true, ~true
+            if block.leeway and any(name in block.leeway for name, _ in atom.terms):
+                truths[atom] = self._with_leeway(atom, block, true)
 
         def truth(part: Formula | Atom) -> Truth:
             if isinstance(part, Atom):
-                return truths[part], ~truths[part]
+                return truths[part]
             if part.piecewise:
-                true = self._judge_piecewise(part.piecewise, block, matrix, rows)
-                return true, ~true
+                return self._judge_piecewise(part.piecewise, block, matrix, rows)
             true, false = (rows, ~rows) if part.every else (~rows, rows)
             for inner_true, inner_false in map(truth, part.parts):
                 true = true & inner_true if part.every else true | inner_true
@@ -165,7 +167,7 @@ class Judge:
 
     def _judge_piecewise(
         self, comparison: Piecewise, block: Block, matrix: np.ndarray, rows: np.ndarray
-    ) -> np.ndarray:
+    ) -> Truth:
         """In floats, and exactly where those come close to the boundary."""
         scales = (storage.scale or 1 for storage in self._formats.values())
         values = {
@@ -191,7 +193,24 @@ class Judge:
             if exact := self._exact_row(block, row, read):
                 case = comparison.case_of(exact, grids)
                 flags[row] = case if isinstance(case, bool) else holds(case, exact, self._formats)
-        return masks.pack(flags)
+        is_known = rows
+        for name in read & block.leeway.keys():
+            is_known = is_known & masks.pack(block.leeway[name] == 0)
+        return masks.pack(flags) & is_known, masks.pack(~flags) & is_known
+
+    def _with_leeway(self, atom: Atom, block: Block, holding: np.ndarray) -> Truth:
+        in_steps = {}
+        for name, _ in atom.terms:
+            scale, unit = self._formats[name].scale, float(block.columns[name].type.unit)
+            in_steps[name] = (
+                np.rint(block.floats[name] * scale) if scale else block.floats[name] * unit
+            )
+        true, false = masks.unpack(holding), masks.unpack(~holding)
+        stretch = {name: float(self._steps.get(name, 1)) for name in block.leeway}
+        leeway = {name: steps * stretch[name] for name, steps in block.leeway.items()}
+        rows, always, never = certain_verdicts(atom, in_steps, leeway)
+        true[rows], false[rows] = always, never
+        return masks.pack(true), masks.pack(false)
 
     def _exact_row(self, block: Block, row: int, names: Collection[str]) -> dict[str, Exact] | None:
         if any(np.isnan(block.floats[name][row]) for name in names):

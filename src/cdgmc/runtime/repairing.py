@@ -3,6 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +15,13 @@ from cdgmc.grammar.source import RuleError
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Exact, Group, Plan, Step, magnitude
 from cdgmc.runtime.block import Block
+from cdgmc.runtime.checking import Checker
 from cdgmc.runtime.exact.search import RowSolver, check_capacity
 from cdgmc.runtime.kernel import masks
 from cdgmc.runtime.kernel.entry import correct_columns
 from cdgmc.runtime.kernel.program import Assembler, Program
 from cdgmc.runtime.lowering import lower
+from cdgmc.runtime.partial_dates import choose_days
 from cdgmc.runtime.patterns import Patterns
 from cdgmc.runtime.reports import ColumnChange, RepairReport
 from cdgmc.tables.columns.base import Column
@@ -44,7 +47,7 @@ class Repairer:
         self._too_large: set[tuple[int, frozenset[str]]] = set()
         self._columns = {column.reading.name: column for column in columns}
         self._formats = {name: column.format for name, column in self._columns.items()}
-        self._plan = rules.plan
+        self._rules, self._plan = rules, rules.plan
         self._group_of = {s.column: n for n, g in enumerate(self._plan.groups) for s in g.steps}
         self._fixed = rules.document.fixed
         self._names = list(self._group_of)
@@ -59,6 +62,9 @@ class Repairer:
             for name, cells in block.cells.items()
             if isinstance(cells, Labels) and name not in self._fixed
         }
+        periods = {name: block.floats[name] for name in block.leeway}
+        if periods:
+            self._choose_days(block)
         stuck, undecided = self._run(block, None, found)
         for name, rows in block.inexact.items():
             if len(rows):
@@ -75,7 +81,27 @@ class Repairer:
                 rows = np.setdiff1d(rows, moved)
             if len(rows):
                 found[name].append((rows, block.floats[name][rows].astype(np.int64)))
+        for name, first in periods.items():  # a partial date that covers its new value stays
+            last = first + block.leeway[name]
+            outside = [(new < first[rows]) | (new > last[rows]) for rows, new in found[name]]
+            found[name] = [
+                (rows[kept], new[kept])
+                for (rows, new), kept in zip(found[name], outside, strict=True)
+            ]
         return self._finish(block, found, np.array(rejected, np.intp))
+
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._rules, list(self._columns.values()))
+
+    def _choose_days(self, block: Block) -> None:
+        is_broken = np.zeros((len(self._plan.groups), block.rows), bool)
+        for index, rows in self._checker.check(block).violating.items():
+            for name in self._rules.document.statements[index].columns():
+                is_broken[self._group_of[name]] |= masks.unpack(rows)[: block.rows]
+        for number in {self._group_of[name] for name in block.leeway}:
+            group = [step.column for step in self._plan.groups[number].steps]
+            choose_days(block, group, is_broken[number])
 
     def _assemble(self, plan: Plan) -> Program:
         slots = lower(plan, self._formats)

@@ -146,7 +146,7 @@ class ColumnChange(NamedTuple):
         if column.kind == "category":
             return cls(len(distances), 0.0, 0.0, "labels")
         unit, size = "", 1.0
-        if column.kind == "time":
+        if column.is_temporal:
             is_days = column.step == SECONDS_A_DAY
             unit, size = ("days", 1.0) if is_days else ("seconds", float(column.step or 1))
         return cls(

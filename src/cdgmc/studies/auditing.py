@@ -23,6 +23,7 @@ from cdgmc.generators.settings import validate
 from cdgmc.rules import document_of
 from cdgmc.studies.audit_report import SETS, summarise, write_report
 from cdgmc.studies.runner import Result, StoredTable, Task, run_tasks
+from cdgmc.tables.loading import without_identifiers
 from cdgmc.tables.options import ReadOptions
 
 _FEWEST_ROWS = 6 * SET_SIZE
@@ -40,7 +41,8 @@ class _Setup(NamedTuple):
     target: str | None
 
     def tables(self, synthetic: pd.DataFrame) -> Tables:
-        document, types = document_of(self.model.rules), self.model.column_types or {}
+        types = self.model.column_types or {}
+        document = without_identifiers(document_of(self.model.rules), types)
         return read_tables(self.pool, synthetic, self.holdout, document, types, self.options)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cdgmc.compiler.types import SECONDS_A_DAY
 from cdgmc.tables.columns.base import Column, is_text, plain_array
+from cdgmc.tables.columns.durations import as_temporal
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.columns.times import Times
 from cdgmc.tables.formats.base import Chunk, TableFile
@@ -51,16 +51,21 @@ def _plain_numbers(table: TableFile, ruled: Mapping[int, Column]) -> dict[int, p
 
 
 def _typed(array: pa.Array, column: Column, first_row: int) -> pa.Array:
-    own = column.type
+    column_type = column.type
     cells = read_cells(array, column.reading, first_row)
-    if own.kind == "category" or column.format.long or len(cells.inexact_rows(column)):
+    is_text_only = (
+        column_type.kind == "category" or column.format.long or column.reading.has_partial_dates
+    )
+    if is_text_only or len(cells.inexact_rows(column)):
         return array
-    if own.kind == "time":
-        unit = "ns" if (own.step or 1) * 10**6 < 1 else "us"
-        kind = pa.date32() if own.step == SECONDS_A_DAY else pa.timestamp(unit, own.zone)
-        return cells.moments.cast(kind) if isinstance(cells, Times) else pa.nulls(len(array), kind)
+    if column_type.is_temporal:
+        return as_temporal(
+            cells.moments if isinstance(cells, Times) else pa.nulls(len(array)), column_type
+        )
     # Missing codes are cells that need no change, so they stay as they are.
     numbers = read_cells(array, column.reading._replace(missing_codes=()), first_row).floats(column)
-    is_whole = own.step == 1 and all(c.denominator == 1 for c in column.reading.missing_codes)
+    is_whole = column_type.step == 1 and all(
+        c.denominator == 1 for c in column.reading.missing_codes
+    )
     kind = pa.bool_() if column.reading.kind == "boolean" else pa.int64() if is_whole else None
     return pa.array(numbers, mask=np.isnan(numbers)).cast(kind or pa.float64())

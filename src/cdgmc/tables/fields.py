@@ -1,38 +1,42 @@
 """A column of the training table: its type, and all that is needed to write it the same way."""
 
 import base64
-from dataclasses import dataclass, fields
-from datetime import date, datetime
-from decimal import Decimal
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cdgmc.compiler.atoms import plain
-from cdgmc.compiler.types import SECONDS_A_DAY, ColumnType
+from cdgmc.compiler.types import ColumnType
 from cdgmc.plan.numbers import NumberFormat
-from cdgmc.tables.columns.base import Column, Reading, is_text, stored_as
-from cdgmc.tables.columns.reading import read_cells
-from cdgmc.tables.formats.objects import like
+from cdgmc.tables.columns.base import Column, Reading
+from cdgmc.tables.identity.fresh import Shape, counting_from, numbered
 
 # A cell's state. Beyond MISSING come the column's `missing` codes in turn.
 PRESENT, MISSING = 0, 1
 
 FEWEST_ROWS = 5  # that must share a value before a model, a rule or a picture may give it away
 
-OBJECT_EXAMPLES: dict[str, Any] = {
-    "boolean": False,
-    "integer": 0,
-    "floating": 0.0,
-    "mixed-integer-float": 0.0,
-    "decimal": Decimal(),
-    "date": date.min,
-    "datetime": datetime.min,
-}
+
+class Values(NamedTuple):
+    """A table as numbers, column by column: times in steps and labels as codes."""
+
+    values: np.ndarray  # float64 (columns, rows); arbitrary where the state is not PRESENT
+    states: np.ndarray  # uint8
+
+    def take(self, rows: Any) -> "Values":
+        return Values(self.values[:, rows], self.states[:, rows])
+
+    @staticmethod
+    def joined(parts: Sequence["Values"]) -> "Values":
+        return parts[0] if len(parts) == 1 else Values(*map(np.hstack, zip(*parts, strict=True)))
+
+    @property
+    def rows(self) -> int:
+        return int(self.values.shape[1])
 
 
 @dataclass(frozen=True)
@@ -40,113 +44,53 @@ class Field:
     name: str | int
     column: Column
     template: pa.Array  # one made-up cell, of the stored type and in the column's style
-    gap: str | None = None  # how the text spells a missing cell
-    identifier: str | int | None = None  # the prefix of fresh values, or the first fresh number
+    gap: str | None = None  # how the cells spell a missing one
+    spellings: dict[str, str] | None = None  # of the labels that have spaces around them
+    identifier: Shape | None = None  # of fresh values, which it gets in place of learned ones
+    is_personal: bool = False  # it holds names or contact details, and yet a rule reads it
+
+    library: str = "pandas"  # whose table the samples come as: pandas, arrow or polars
     dtype: str | None = None  # in the training frame; None if the table was a file
-    objects: str = "string"  # what an `object` column holds
-    categories: tuple[list[Any], bool] | None = None  # of a pandas Categorical, and if ordered
+    objects: str = "string"  # what an `object` column holds, or the text in a file spells
+    categories: tuple[list[Any], bool] | None = None  # of a Categorical, and if it is ordered
+
+    # Times that are written in several styles have a hidden field after the table's own. Its
+    # labels are made-up cells, such as 2000-01 or 2000-01-02T03:04+09:00, that show a row's style.
+    styles: int | None = None  # the position of that field
+    is_hidden: bool = False
+    zone: str | None = None  # a named zone that explains the offsets in those styles
+    instants: ColumnType | None = None  # the stored type, if the values are local clock times
 
     @property
     def is_category(self) -> bool:
         return self.column.type.kind == "category"
+
+    def with_type(self, column_type: ColumnType) -> "Field":
+        storage = self.column.format._replace(scale=column_type.scale)
+        return replace(self, column=self.column._replace(type=column_type, format=storage))
 
     def in_steps(self, values: np.ndarray) -> np.ndarray:
         """Counted in steps if the column has a grid, and else as they are."""
         scale = self.column.format.scale
         return np.asarray(np.rint(values * scale)) if scale else values
 
-    def stored(self, values: np.ndarray, states: np.ndarray, first_row: int) -> pa.Array:
-        """The cells as the training table stored them."""
-        if self.identifier is not None:
-            cells = self._fresh(first_row, len(states))
-        elif self.template.null_count or not len(states):
-            cells = pa.nulls(len(states), self.template.type)
-        else:
-            style = pa.repeat(self.template[0], len(states))
-            reader = read_cells(style, self.column.reading._replace(missing_codes=()), first_row)
-            column, values = self._with_codes(values, states)
-            scale = column.format.scale
-            steps = np.rint(values * scale).astype(np.int64) if scale else values
-            cells = reader.encode(np.arange(len(states)), steps, column)
-        gap = pa.scalar(self.gap, cells.type)
-        return pc.if_else(states == MISSING, gap, cells) if (states == MISSING).any() else cells
-
-    def typed(self, values: np.ndarray, states: np.ndarray, first_row: int) -> pa.Array:
-        """The cells as numbers and times, also where the training table had them as text."""
-        own, gaps = self.column.type, states == MISSING
-        if not is_text(self.template) or self.is_category or isinstance(self.identifier, str):
-            return pc.if_else(gaps, None, self.stored(values, states, first_row))
-        if self.identifier is not None:
-            return pa.array(np.arange(len(states)) + int(self.identifier) + first_row, mask=gaps)
-        column, values = self._with_codes(values, states)
-        if own.kind == "time":
-            ticks = values.astype(np.int64) * int((own.step or 1) * 10**6)
-            moments = pa.array(ticks, pa.timestamp("us", own.zone), mask=gaps)
-            return moments.cast(pa.date32()) if own.step == SECONDS_A_DAY else moments
-        kind = pa.int64() if column.format.scale == 1 else pa.float64()
-        kind = pa.bool_() if column.reading.kind == "boolean" else kind
-        return pa.array(values, mask=gaps).cast(kind, safe=False)
-
-    def series(self, values: np.ndarray, states: np.ndarray, first_row: int) -> "pd.Series[Any]":
-        """The cells in the training frame's dtype."""
-        if self.dtype is None:
-            cells = self.typed(values, states, first_row)
-            nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
-            mapper = nullable.get if self.gap is not None else None
-            return pd.Series(cells.to_pandas(date_as_object=False, types_mapper=mapper))
-        cells = self.stored(values, states, first_row)
-        if self.dtype == "object":
-            example = OBJECT_EXAMPLES.get(self.objects, "")
-            texts = cells.to_pylist()
-            return pd.Series([text and like(example, text) for text in texts], dtype=object)
-        if self.dtype == "arrow":
-            return pd.Series(pd.arrays.ArrowExtensionArray(cells))
-        series: pd.Series[Any] = cells.to_pandas(integer_object_nulls=True)
-        if self.categories:
-            known, ordered = self.categories
-            new = series.dropna().drop_duplicates()
-            every = [*known, *new[~new.isin(known)]]
-            return pd.Series(pd.Categorical(series, every, ordered))
-        if self.dtype == "str":  # it is that already, and pandas 2 would spell a gap as "None"
-            return series
-        return series.astype(pd.api.types.pandas_dtype(self.dtype))
-
-    def _with_codes(self, values: np.ndarray, states: np.ndarray) -> tuple[Column, np.ndarray]:
-        codes = self.column.reading.missing_codes
-        fill = np.array([0.0, 0.0, *map(float, codes)])  # a missing cell is blanked afterwards
-        column = self.column
-        if any((code * column.format.scale).denominator != 1 for code in codes):
-            column = column._replace(format=column.format._replace(scale=0))
-        return column, np.where(states == PRESENT, values, fill[states])
-
-    def _fresh(self, first_row: int, count: int) -> pa.Array:
-        numbers = np.arange(first_row, first_row + count)
-        if isinstance(self.identifier, str):
-            digits = pa.array(numbers + 1).cast(pa.string())
-            cells = pc.binary_join_element_wise(self.identifier, digits, "")
-        else:
-            cells = pa.array(numbers + int(self.identifier or 0))
-        return stored_as(cells, self.template.type, self.name, "widen it before fitting")
-
     def to_json(self) -> dict[str, Any]:
-        reading, own, storage, _ = self.column
+        reading, column_type, storage, _ = self.column
         stream = pa.BufferOutputStream()
         batch = pa.record_batch([self.template], ["cell"])
         with pa.ipc.new_stream(stream, batch.schema) as writer:
             writer.write_batch(batch)
-        return {each.name: getattr(self, each.name) for each in fields(self)} | {
+        return {part.name: getattr(self, part.name) for part in fields(self)} | {
             "template": base64.b64encode(stream.getvalue()).decode(),
+            "identifier": self.identifier and self.identifier.to_json(),
+            "instants": self.instants and _type_to_json(self.instants),
             "column": {
                 "read_as": reading.kind,
                 "decimal": reading.decimal,
                 "date_format": reading.date_format,
                 "missing_codes": list(map(str, reading.missing_codes)),
-                "kind": own.kind,
-                "step": own.step and str(own.step),
-                "labels": own.labels,
-                "zone": pa.timestamp("s", own.zone).tz,
-                "limits": own.limits,
                 "float32": storage.narrow,
+                **_type_to_json(column_type),
             },
         }
 
@@ -154,17 +98,44 @@ class Field:
     def from_json(cls, saved: dict[str, Any]) -> "Field":
         parts = saved["column"]
         codes = tuple(map(Fraction, parts["missing_codes"]))
-        name = str(saved["name"])
+        name, column_type = str(saved["name"]), _type_from_json(parts)
         reading = Reading(name, parts["read_as"], parts["decimal"], parts["date_format"], codes)
-        own = ColumnType(
-            parts["kind"],
-            parts["step"] and plain(Fraction(parts["step"])),
-            tuple(parts["labels"]),
-            zone=pa.scalar(0, pa.timestamp("s", parts["zone"])).as_py().tzinfo,
-            limits=parts["limits"] and tuple(parts["limits"]),
-        )
-        column = Column(reading, own, NumberFormat(parts["float32"], own.scale, True), False)
+        storage = NumberFormat(parts["float32"], column_type.scale, as_written=True)
         template = pa.ipc.open_stream(base64.b64decode(saved["template"])).read_next_batch()[0]
         template.validate(full=True)
-        arguments: dict[str, Any] = saved | {"column": column, "template": template}
+        arguments: dict[str, Any] = saved | {
+            "column": Column(reading, column_type, storage, inferred=False),
+            "template": template,
+            "identifier": _shape_from_json(saved["identifier"]),
+            "instants": saved.get("instants") and _type_from_json(saved["instants"]),
+        }
         return cls(**arguments)
+
+
+def _type_to_json(column_type: ColumnType) -> dict[str, Any]:
+    return {
+        "kind": column_type.kind,
+        "step": column_type.step and str(column_type.step),
+        "labels": column_type.labels,
+        "zone": pa.timestamp("s", column_type.zone).tz,
+        "limits": column_type.limits,
+    }
+
+
+def _type_from_json(saved: dict[str, Any]) -> ColumnType:
+    return ColumnType(
+        saved["kind"],
+        saved["step"] and plain(Fraction(saved["step"])),
+        tuple(saved["labels"]),
+        zone=pa.scalar(0, pa.timestamp("s", saved["zone"])).as_py().tzinfo,
+        limits=saved["limits"] and tuple(saved["limits"]),
+    )
+
+
+def _shape_from_json(saved: Any) -> Shape | None:
+    """Files of format versions 1 and 2 hold a prefix or a first number."""
+    if isinstance(saved, str):
+        return numbered(saved)
+    if isinstance(saved, int):
+        return counting_from(saved)
+    return None if saved is None else Shape.from_json(saved)

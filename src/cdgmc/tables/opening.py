@@ -1,9 +1,11 @@
 """Open any table that a user may pass. This is the only place that chooses a format."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -54,16 +56,26 @@ def load_table(data: object, document: Document, options: Options) -> MemoryTabl
         return in_memory(table)
 
 
-def memory_table(data: object, options: Options) -> MemoryTable:
+def memory_table(data: Any, options: Options) -> MemoryTable:
     if isinstance(data, pa.Table):
-        return ArrowTable(data, options.decimal, options.date_format)
+        table = ArrowTable(data, options.decimal, options.date_format)
+        table.library = "arrow"
+        return table
+    # Without importing polars, which is loaded already if the data is a frame of its.
+    if type(data) is getattr(sys.modules.get("polars"), "DataFrame", None):
+        from cdgmc.tables.formats.polars_frames import PolarsTable
+
+        return PolarsTable(data, options)
     import pandas as pd
 
     from cdgmc.tables.formats.frames import FrameTable
 
     if not isinstance(data, pd.DataFrame):
         hint = "for a file use repair_file" if isinstance(data, str | os.PathLike) else "convert it"
-        raise CdgmcError(f"expected a pandas DataFrame, not {type(data).__name__}; {hint}")
+        raise CdgmcError(
+            f"expected a pandas or polars DataFrame or an Arrow Table, not {type(data).__name__}; "
+            f"{hint}"
+        )
     return FrameTable(data, options)
 
 

@@ -1,7 +1,7 @@
 """Write Arrow batches as a new table file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from cdgmc.errors import DataError
 from cdgmc.extras import needs_extra
 from cdgmc.tables.columns.base import is_text
+from cdgmc.tables.columns.durations import Spelling
 from cdgmc.tables.formats.csv.encodings import from_utf8
 from cdgmc.tables.formats.csv.file import compression_of
 
@@ -83,7 +84,11 @@ def _lines(columns: Sequence[pa.Array], separator: str) -> pa.Buffer:
 
 
 def _spelled(column: pa.Array) -> pa.Array:
+    if pa.types.is_duration(column.type):
+        return Spelling().spell_all(column)
     text = column.cast(pa.string())
+    if pa.types.is_time(column.type):
+        return pc.replace_substring_regex(text, r"\.0+$", "")
     if not pa.types.is_decimal(column.type):
         return text
     # Arrow spells a small decimal, and zero, with an exponent: 0E-8.
@@ -138,6 +143,8 @@ def _fits_excel(value: Any) -> bool:
     if isinstance(value, datetime):
         is_finer = value.microsecond % 1000 or getattr(value, "nanosecond", 0)
         return value.year > 1900 and not (value.tzinfo or is_finer)
+    if isinstance(value, time | timedelta):
+        return True
     if isinstance(value, date):
         return value.year > 1900
     return value is None or (isinstance(value, int) and abs(value) < 10**_EXCEL_DIGITS)

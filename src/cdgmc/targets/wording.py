@@ -104,10 +104,10 @@ class Wording:
             (name, value * factor / size(name)) for name, value in atom.terms if name != column
         ]
         right, constant = _sum(terms, atom.constant * factor), atom.constant * factor
-        if any(self.types[name].kind == "time" for name in names):
+        if any(self.types[name].is_temporal for name in names):
             in_days = self._in_days(names)
             seconds = constant * (SECONDS_A_DAY if in_days else 1)
-            if not terms and abs(seconds) < 6e10:
+            if not terms and abs(seconds) < 6e10 and self.types[column].kind == "time":
                 moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=float(seconds))
                 right = moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
             elif constant or len(terms) > 1:
@@ -116,15 +116,13 @@ class Wording:
         return f"{quote(column)} {relation} {right}"
 
     def _in_days(self, names: Iterable[str]) -> bool:
-        return all(
-            self.types[n].step == SECONDS_A_DAY for n in names if self.types[n].kind == "time"
-        )
+        return all(self.types[n].step == SECONDS_A_DAY for n in names if self.types[n].is_temporal)
 
     def _size(self, column: str, names: Sequence[str]) -> Callable[[str], Fraction]:
         """One step of a column, in the units that a statement about these columns is shown in."""
         unit = SECONDS_A_DAY if self._in_days([column, *names]) else 1
         types = self.types
-        return lambda n: Fraction(types[n].step or 1, unit if types[n].kind == "time" else 1)
+        return lambda n: Fraction(types[n].step or 1, unit if types[n].is_temporal else 1)
 
 
 def _joined(clauses: Sequence[Clause], column: str) -> tuple[Atom, ...] | None:

@@ -5,21 +5,22 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from cdgmc.generators.encoding.codes import Code, learn_code
 from cdgmc.generators.encoding.protection import default_min_count, protect
 from cdgmc.generators.encoding.segments import Segments, gumbel_like
+from cdgmc.generators.encoding.simplifying import as_stored, restore
 from cdgmc.grammar.document import Document
 from cdgmc.rules import Rules, document_of
-from cdgmc.tables.fields import PRESENT, Field
+from cdgmc.tables.fields import PRESENT, Field, Values
 from cdgmc.tables.header import locate
-from cdgmc.tables.identifiers import warn_of_identifiers
-from cdgmc.tables.loading import Values, read_table
+from cdgmc.tables.identity.marking import refuse_personal, warn_of_identifiers
+from cdgmc.tables.loading import read_table, without_identifiers
 from cdgmc.tables.opening import memory_table
 from cdgmc.tables.options import Options
+from cdgmc.tables.restoring import RowWriter
 
 TEMPERATURE = 0.2
 
@@ -77,7 +78,7 @@ class Encoder(nn.Module):
     @classmethod
     def fit(
         cls,
-        data: pd.DataFrame,
+        data: Any,
         rules: Rules | None = None,
         *,
         modes: int = 1,
@@ -90,8 +91,9 @@ class Encoder(nn.Module):
         With `modes` of 1, numbers are scaled by their range; with more, by a mixture's modes.
         What fewer than `min_count` rows share is left out, as it is by the generators.
         """
-        document = document_of(rules)
+        document = without_identifiers(document_of(rules), column_types)
         fields, table = read_table(memory_table(data, Options()), document, column_types or {})
+        refuse_personal(fields)
         min_count = min_count or default_min_count(table.rows)
         protected = protect(fields, table, document, min_count, random_state)
         warn_of_identifiers(fields)
@@ -208,15 +210,12 @@ class Encoder(nn.Module):
             states[:] = np.take(code.states, state)
         return table
 
-    def frame(self, table: Values, first_row: int = 0) -> pd.DataFrame:
-        cells = zip(self.fields, *table, strict=True)
-        frame = pd.DataFrame({f.name: f.series(v, s, first_row) for f, v, s in cells}, copy=False)
-        return frame.set_axis(pd.RangeIndex(first_row, first_row + table.rows))
-
-    def decode(self, encoded: Tensor) -> pd.DataFrame:
+    def decode(self, encoded: Tensor) -> Any:
         """Encoded rows as a frame like the training one."""
         scalars, soft = encoded.detach().tensor_split([self.scalars], 1)
-        return self.frame(self.values(Rows(scalars, self.groups.argmax(soft))))
+        table = self.values(Rows(scalars, self.groups.argmax(soft)))
+        restore(self.fields, table)
+        return RowWriter(as_stored(self.fields), seed=0).like_the_input(table, 0)
 
     def to_json(self) -> dict[str, Any]:
         codes = [code._asdict() for code in self.codes]

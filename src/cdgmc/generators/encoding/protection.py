@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from cdgmc.compiler.types import ColumnType
 from cdgmc.errors import CdgmcWarning, DataError
@@ -21,11 +22,12 @@ from cdgmc.generators.encoding.round_numbers import safe_range
 from cdgmc.grammar.document import Document
 from cdgmc.tables.columns.base import is_text
 from cdgmc.tables.columns.reading import read_cells
-from cdgmc.tables.fields import FEWEST_ROWS, MISSING, PRESENT, Field
+from cdgmc.tables.fields import FEWEST_ROWS, MISSING, PRESENT, Field, Values
 from cdgmc.tables.header import locate
-from cdgmc.tables.identifiers import as_identifier
-from cdgmc.tables.loading import Values
+from cdgmc.tables.identity.marking import as_identifier
+from cdgmc.tables.styles import Styles
 
+MOST_LABELS = 1000  # of one column; a network has an output for each
 _MOST_OUTCOMES = 6  # a column with at most this many values holds outcomes, such as "died"
 _LARGEST_NUMBER = 1e300  # beyond it, the distance between two values can overflow
 _ADVICE = "--min-count (`min_count=`) sets this threshold"
@@ -74,6 +76,9 @@ def protect(
         if field.identifier is None and field.is_category:
             column.forget_labels(set(document.public_labels(name or "")), name is not None, random)
         elif field.identifier is None:
+            column.forget_rare_offset(
+                None if field.styles is None else Styles(field, fields, table)
+            )
             column.forget_numbers()
         protected.append(column.field)
         losses += column.losses
@@ -88,7 +93,10 @@ class _Column:
         self.field, self._values, self._states, self._min_count = field, values, states, min_count
         self._present = states == PRESENT
         levels, counts = np.unique(values[self._present], return_counts=True)
-        self._levels, self._common = levels, levels[counts >= min_count]
+        is_common = counts >= min_count
+        if field.is_category:
+            is_common[np.argsort(-counts, kind="stable")[MOST_LABELS:]] = False
+        self._levels, self._common = levels, levels[is_common]
         self._is_rare = self._present & ~np.isin(values, self._common)
         self.losses: list[LeftOut] = []
 
@@ -96,7 +104,13 @@ class _Column:
         """`public` labels stand in the rules. They stay known, but are not learned either."""
         rare, donors = self._is_rare, self._values[self._present & ~self._is_rare]
         self._forget_categories(public)
-        if not (len(donors) or is_ruled) and self._present.all() and is_text(self.field.template):
+        may_be_fresh = is_text(self.field.template) and not (is_ruled or self.field.is_hidden)
+        if (
+            may_be_fresh
+            and not len(donors)
+            and self._present.all()
+            and self.field.objects == "string"
+        ):
             self._note("the column gets fresh unique values")
             self.field = as_identifier(self.field, donors)
             return
@@ -117,18 +131,17 @@ class _Column:
         """Blank a nearly empty column, and snap a flag's rare values. `Marginal` hides the rest."""
         self._forget_categories(set())
         rare, common = self._is_rare, self._common
-        if not rare.any():
-            return
-        if np.abs(self._levels).max() > _LARGEST_NUMBER:
+        if np.abs(self._levels).max(initial=0) > _LARGEST_NUMBER:
             raise DataError(
                 f"column {self.field.name!r} has a number beyond ±{_LARGEST_NUMBER:.0e}, which a "
                 "model cannot learn; rescale it, or declare the number as a `missing` code"
             )
+        if not rare.any():
+            return
         low, high = safe_range(np.sort(self._values[self._present]), self._min_count, False)
         is_coded = len(self._levels) <= MOST_LEVELS and rare.sum() < self._min_count
         if self._present.sum() < self._min_count:
             self._blank(rare)
-            self._forget_zone()
         elif len(common) and (is_coded or low == high):
             nearest = np.searchsorted(common[:-1] / 2 + common[1:] / 2, self._values[rare])
             self._values[rare] = common[nearest]
@@ -150,19 +163,29 @@ class _Column:
         self._states[rows] = np.bincount(gaps).argmax() if len(gaps) else MISSING
         self._note("they are blank" if len(self._common) else "the column is always blank")
 
-    def _forget_zone(self) -> None:
+    def forget_rare_offset(self, styles: Styles | None) -> None:
         """In text it comes from the cells, and not from the column's type."""
-        column = self.field.column
-        if column.type.zone and is_text(self.field.template):
-            in_utc = column._replace(type=column.type._replace(zone=UTC))
-            self.field = replace(self.field, column=in_utc)
+        column_type, template = self.field.column.type, self.field.template
+        sharing = self._present if styles is None else self._present & (styles.chosen == 0)
+        if column_type.zone and is_text(template) and sharing.sum() < self._min_count:
+            # The made-up time is shown in the offset, so it goes too.
+            template = pc.replace_substring_regex(
+                template, r"^.{10}(.)\d\d:\d\d(.*)[-+][\d:]+$", r"2000-01-02\103:04\2+00:00"
+            )
+            self.field = replace(
+                self.field.with_type(column_type._replace(zone=UTC)), template=template
+            )
 
     def _keep_labels(self, labels: tuple[str, ...]) -> None:
         column, template = self.field.column, self.field.template
         if not len(self._common):  # the template shows the commonest label
             template = pa.array(labels[:1] or [None], pa.string()).cast(template.type)
         own_type = column.type._replace(labels=labels) if labels else ColumnType("unknown")
-        self.field = replace(self.field, column=column._replace(type=own_type), template=template)
+        spellings = {k: text for k, text in (self.field.spellings or {}).items() if k in labels}
+        column = column._replace(type=own_type)
+        self.field = replace(
+            self.field, column=column, template=template, spellings=spellings or None
+        )
 
     def _forget_categories(self, public: set[str]) -> None:
         """A pandas Categorical lists its values once more, in its dtype."""

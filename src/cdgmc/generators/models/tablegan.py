@@ -149,7 +149,7 @@ class _Network(WholeRowNetwork):
 
 
 def _label_positions(encoder: Encoder, target: str | None) -> list[int]:
-    names = encoder.columns
+    names = [str(field.name) for field in encoder.fields if not field.is_hidden]
     if target is not None and target not in names:
         raise DataError(
             with_suggestion(f"the table has no target column {target!r}", target, names)

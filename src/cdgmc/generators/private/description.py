@@ -7,10 +7,9 @@ import warnings
 from collections import Counter as Tally
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,26 +17,36 @@ from cdgmc.compiler.bound import bind
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.generators.private import secret
 from cdgmc.generators.private.budget import PrivacyBudget
-from cdgmc.generators.private.cells import FORMS, NUMBER_FORMS, TIME_FORMS, RawColumn
+from cdgmc.generators.private.cells import (
+    COMMON_FAMILIES,
+    FORMS,
+    NUMBER_FORMS,
+    RARER_FAMILIES,
+    TIME_FORMS,
+    RawColumn,
+    type_of,
+)
 from cdgmc.generators.private.counting import Counter
 from cdgmc.generators.private.histograms import CERTAIN, LIKELY, ZOOMS, Histogram, find_range, zoom
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.spelling import spell_number
 from cdgmc.tables.columns.base import is_text
 from cdgmc.tables.columns.inference import first_readings
-from cdgmc.tables.fields import MISSING, PRESENT, Field
+from cdgmc.tables.describing import with_dtype
+from cdgmc.tables.fields import MISSING, PRESENT, Field, Values
 from cdgmc.tables.formats.base import Table
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
-from cdgmc.tables.formats.frames import FrameTable
-from cdgmc.tables.formats.memory import ArrowTable
+from cdgmc.tables.formats.memory import ArrowTable, MemoryTable
 from cdgmc.tables.header import locate, names_in_rules
-from cdgmc.tables.loading import Values, read_table, wishes_by_name, with_dtype
+from cdgmc.tables.identity.marking import personal_in_rules
+from cdgmc.tables.identity.personal import is_personal
+from cdgmc.tables.loading import read_table, wishes_by_name
 
 _MADE_UP_ROWS = 20_000
 _TYPES_SHARE = 0.15  # of the columns' budget
 _QUERIES_A_LABEL_COLUMN = 3  # it has one, which is worth this many of a number's
-_OBJECTS = {"decimal": "floating", "real": "floating", "zoned": "datetime"}
-_OBJECTS |= {form: form for form in ("boolean", "integer", "date", "datetime")}
+_OBJECTS = {"decimal": "floating", "real": "floating", "zoned": "datetime", "duration": "timedelta"}
+_OBJECTS |= {form: form for form in ("boolean", "integer", "date", "datetime", "time")}
 
 
 class Described(NamedTuple):
@@ -101,6 +110,12 @@ def describe(
         if at in ruled:
             raise _too_few_rows("labels", names[at], "declare them with `category`")
         forms[at] = "identifier"
+    for position in labelled:  # from the released labels, which are no longer private
+        name, is_typed = names[position], names[position] in (*document.types, *wishes)
+        if not is_typed and is_personal(name, [label for label in labels[position] if label]):
+            if position in ruled:
+                raise personal_in_rules(name)
+            forms[position] = "identifier"
     fields = _fields(table, columns, names, forms, labels, document)
 
     random, made_up, real = np.random.default_rng(), [], []
@@ -132,31 +147,42 @@ def _forms(
         form = document.types[name].keyword if name in document.types else wishes.get(name)
         form = form or ("category" if name in document.labels_in_rules else column.stored_form())
         forms.append("boolean" if column.array.type == pa.bool_() else form or "")
+        may_be_fresh = is_text(column.array) or pa.types.is_integer(column.array.type)
+        if (
+            may_be_fresh
+            and name not in (*document.first_mention, *wishes)
+            and is_personal(name, ())
+        ):
+            forms[-1] = "identifier"
     readings = first_readings(document, ".", None)
-    unknown = [at for at, form in enumerate(forms) if not form]
-    for at in unknown:
+    unknown = [position for position, form in enumerate(forms) if not form]
+    for position in unknown:
         budget.parts["types"] = _TYPES_SHARE * budget.for_columns
-        counter, stored = Counter(budget.parts["types"] / len(unknown)), columns[at].array.type
-        kinds: list[tuple[str, ...]] = [
-            TIME_FORMS[:2] if pa.types.is_temporal(stored) else NUMBER_FORMS
-        ]
-        if is_text(columns[at].array):
-            kinds += [TIME_FORMS, *((form,) for form in FORMS[-3:])]
-        counts = dict(zip(FORMS, counter.cells(columns[at].forms(), len(FORMS)), strict=True))
-        likeliest = max((form for kind in kinds for form in kind), key=counts.__getitem__)
-        if counts[likeliest] < LIKELY * counter.deviation:  # nearly always missing, or too few rows
-            is_measured = names[at] in readings and not readings[names[at]].may_be_text
-            is_labels = is_text(columns[at].array) and not is_measured
-            likeliest = "category" if is_labels else kinds[0][-1]
-        finer = next(kind[kind.index(likeliest) :] for kind in kinds if likeliest in kind)
-        certain = [form for form in finer if counts[form] > CERTAIN * counter.deviation]
-        forms[at] = [likeliest, *certain][-1]
-        if forms[at] == "spelled date":
+        name, counter = names[position], Counter(budget.parts["types"] / len(unknown))
+        is_measured = name in readings and not readings[name].may_be_text
+        forms[position] = _counted_form(columns[position], counter, is_measured)
+        if forms[position] == "spelled date":
             raise DataError(
-                f"column {names[at]!r} seems to hold dates, whose format a private fit does not "
+                f"column {name!r} seems to hold dates, whose format a private fit does not "
                 "guess; pass --date-format, or give the column a type with --type"
             )
     return ["integer" if form == "decimal(0)" else form for form in forms]
+
+
+def _counted_form(column: RawColumn, counter: Counter, is_measured: bool) -> str:
+    counts = dict(zip(FORMS, counter.cells(column.forms(), len(FORMS)), strict=True))
+    certain = {form for form in FORMS if counts[form] > CERTAIN * counter.deviation}
+    families: list[tuple[str, ...]] = [
+        TIME_FORMS[:2] if pa.types.is_temporal(column.array.type) else NUMBER_FORMS
+    ]
+    if is_text(column.array):
+        # The rarer forms are so many that noise alone would make one of them likely.
+        families = [*COMMON_FAMILIES, *(rare for rare in RARER_FAMILIES if certain & set(rare))]
+    likeliest = max((form for family in families for form in family), key=counts.__getitem__)
+    if counts[likeliest] < LIKELY * counter.deviation:  # nearly always missing, or too few rows
+        likeliest = "category" if is_text(column.array) and not is_measured else families[0][-1]
+    finer = next(family[family.index(likeliest) :] for family in families if likeliest in family)
+    return [likeliest, *(form for form in finer if form in certain)][-1]
 
 
 def _fields(
@@ -178,30 +204,19 @@ def _fields(
         else:
             examples.append(column.example(form, number))
         if form != "boolean" and not (name in document.types and name in document.ruled_columns):
-            types[table.header[at]] = "datetime" if form == "zoned" else form
+            types[table.header[at]] = type_of(form)
     rows = np.arange(max(2, *map(len, examples)))
     cells = pa.table([each.take(rows % len(each)) for each in examples], list(table.header))
     fields = read_table(ArrowTable(cells, table.decimal, table.date_format), document, types)[0]
-    if not isinstance(table, FrameTable):
+    if not isinstance(table, MemoryTable):
         return fields
     return [
         replace(
-            with_dtype(field, name, _only_its_dtype(table.frame.iloc[:, at], field)),
-            objects=_OBJECTS.get(form.partition("(")[0], "string"),
+            with_dtype(field, table, position, sees_cells=False),
+            objects=_OBJECTS.get(form.partition("(")[0], "string") if " " not in form else "string",
         )
-        for at, (field, name, form) in enumerate(
-            zip(fields, table.frame.columns, forms, strict=True)
-        )
+        for position, (field, form) in enumerate(zip(fields, forms, strict=True))
     ]
-
-
-def _only_its_dtype(series: "pd.Series[Any]", field: Field) -> "pd.Series[Any]":
-    """No cell, and of a Categorical only the labels that were released, in its order."""
-    if not isinstance(series.dtype, pd.CategoricalDtype):
-        return series.iloc[:0]
-    known = series.dtype.categories
-    released = known[known.astype(str).isin(field.column.type.labels)]
-    return pd.Series(pd.Categorical(released, released, series.dtype.ordered))
 
 
 def _declared_bounds(
@@ -219,7 +234,8 @@ def _declared_bounds(
                 own[:] = (max(own[0], edge), own[1]) if weight > 0 else (own[0], min(own[1], edge))
     for own, field in zip(bounds, fields, strict=True):
         # The range of a wide storage type says nothing of where the values are.
-        if (limits := field.column.type.limits) and limits[1] > 255:
+        limits = field.column.type.limits
+        if limits and limits[1] > 255 and not field.column.type.is_temporal:
             own[own == limits] = np.array([-np.inf, np.inf])[own == limits]
     return bounds
 
@@ -263,7 +279,10 @@ def _learn_numbers(
     )
     low, high = bounds
     seconds = float(own.step or 1) if own.kind == "time" else 0.0
-    values = column.seconds() / seconds if seconds else column.numbers(own.limits == (0, 1))
+    if own.is_temporal:
+        values = (column.seconds() if seconds else column.durations()) / float(own.unit)
+    else:
+        values = column.numbers(own.limits == (0, 1))
     states = column.gaps().astype(int)
     for state, code in enumerate(codes, MISSING + 1):
         states[values == float(code)] = state

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cdgmc.compiler.types import SECONDS_A_DAY
+from cdgmc.compiler.types import DIGIT_FORMATS, SECONDS_A_DAY
 from cdgmc.errors import CdgmcError
 from cdgmc.generators.encoding.codes import SPREADS
 from cdgmc.generators.encoding.encoder import Encoder
@@ -164,11 +164,14 @@ def _positions(encoder: Encoder, plan: Plan) -> dict[str, int]:
     header = as_positions(encoder.columns, plan.order) if plan.positional else encoder.columns
     positions = match_header(plan.order, header)
     for step in plan.steps():
-        found = encoder.fields[positions[step.column]].column.type
-        seconds = 1 if step.column in plan.float64_only else SECONDS_A_DAY
-        if step.category != (found.kind == "category") or (
-            found.kind == "time" and found.step != seconds
-        ):
+        field = encoder.fields[positions[step.column]]
+        found = field.column.type
+        in_seconds = step.column in plan.float64_only or found.kind == "duration"
+        seconds = 1 if in_seconds else SECONDS_A_DAY
+        # An undeclared column is a number to the layer, and a rule may have 20200131 for a date.
+        is_unclear = not step.scale and field.column.reading.date_format in DIGIT_FORMATS.values()
+        differs = found.is_temporal and (found.step != seconds or is_unclear)
+        if differs or step.category != field.is_category:
             raise CdgmcError(
                 f"the layer and the encoder have different types for column {step.column!r}; "
                 "declare it in the rules, and pass the same rules to the encoder"

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from cdgmc.generators.encoding.encoder import Encoder, Rows
 from cdgmc.generators.encoding.feasible import Clauses
 from cdgmc.generators.training.constrain import Constrain
-from cdgmc.tables.loading import Values
+from cdgmc.tables.fields import Values
 
 if TYPE_CHECKING:
     from cdgmc.generators.private.descent import PrivateDescent

@@ -7,8 +7,7 @@ import numpy as np
 from cdgmc.errors import CdgmcError
 from cdgmc.extras import needs_extra
 from cdgmc.grammar.source import with_suggestion
-from cdgmc.tables.fields import PRESENT
-from cdgmc.tables.loading import Values
+from cdgmc.tables.fields import PRESENT, Values
 
 ORDERS = ("auto", "given", "random", "corr", "kde", "wasserstein", "causal")
 Order = str | Sequence[str] | Mapping[str, Iterable[str]]  # a name, columns, or each one's causes

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, tzinfo
 from fractions import Fraction
 from typing import NamedTuple
@@ -25,12 +25,13 @@ class Reading(NamedTuple):
     """How to read a column's cells."""
 
     name: str
-    kind: str | None = None  # number, boolean, time or category; None while only gaps were seen
-    decimal: str = "."
+    kind: str | None = None  # number, boolean, time, duration or category; None if only gaps so far
+    decimal: str | None = None  # None: a point, though nothing in the table has shown that
     date_format: str | None = None  # None: ISO 8601, or whatever the cells show
     missing_codes: tuple[Fraction, ...] = ()
     may_be_text: bool = False  # it is only ever compared with another column for equality
     declared: ColumnType | None = None  # other than in the rules
+    has_partial_dates: bool = False
 
 
 class Column(NamedTuple):
@@ -58,26 +59,34 @@ class Profile:
     zones: frozenset[tzinfo | None] = frozenset()
     date_formats: frozenset[str] | None = None  # that fit every cell; None for ISO 8601
     labels: Counter[str] = field(default_factory=Counter)
+    units: frozenset[str] = frozenset()  # currency and per cent signs; "" for a number with none
+    has_doubtful_mark: bool = False  # as in 1,234, which could be a little more than 1
+    shows_decimal_point: bool = False
+    has_partial_dates: bool = False
+    exceeds_a_day: bool = False  # so the durations are no times of day
+    is_stored_as_clock: bool = False
 
     def __add__(self, other: "Profile") -> "Profile":
         if self.kind is None or other.kind is None:
             return self if self.kind else other
-        formats = self.date_formats, other.date_formats
-        return Profile(
-            self.kind,
-            max(self.places, other.places),
-            max(self.largest, other.largest),
-            self.long or other.long,
-            self.narrow,
-            self.stored_places,
-            self.limits,
-            min(filter(None, (self.time_step, other.time_step)), default=None),
-            max(self.finest_step, other.finest_step),
-            self.zones | other.zones,
-            None
-            if formats == (None, None)
-            else frozenset(formats[0] or ()) & set(formats[1] or ()),
-            self.labels + other.labels,
+        formats = None
+        if self.date_formats is not None or other.date_formats is not None:
+            formats = frozenset(self.date_formats or ()) & frozenset(other.date_formats or ())
+        return replace(
+            self,
+            places=max(self.places, other.places),
+            largest=max(self.largest, other.largest),
+            long=self.long or other.long,
+            time_step=min(filter(None, (self.time_step, other.time_step)), default=None),
+            finest_step=max(self.finest_step, other.finest_step),
+            zones=self.zones | other.zones,
+            date_formats=formats,
+            labels=self.labels + other.labels,
+            units=self.units | other.units,
+            has_doubtful_mark=self.has_doubtful_mark or other.has_doubtful_mark,
+            shows_decimal_point=self.shows_decimal_point or other.shows_decimal_point,
+            has_partial_dates=self.has_partial_dates or other.has_partial_dates,
+            exceeds_a_day=self.exceeds_a_day or other.exceeds_a_day,
         )
 
     @property
@@ -101,6 +110,10 @@ class Cells(ABC):
     def inexact_rows(self, column: Column) -> np.ndarray:
         """The rows that the kernel would misjudge from their floats."""
         return np.empty(0, np.intp)
+
+    def leeway(self, column: Column) -> np.ndarray | None:
+        """If some cells are partial dates: how many steps past its float each could lie."""
+        return None
 
     @abstractmethod
     def exact(self, row: int, column: Column) -> Exact:
@@ -135,6 +148,10 @@ def is_text(array: pa.Array) -> bool:
 
 def mask(flags: pa.Array) -> np.ndarray:
     return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False))
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return mask(pc.match_substring_regex(text, pattern))
 
 
 def without_gaps(array: pa.Array, gaps: Collection[str]) -> pa.Array:

@@ -4,19 +4,23 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
+from itertools import permutations
 
-from cdgmc.compiler.types import ColumnType, declared_type
+from cdgmc.compiler.types import ColumnType, clock_type, declared_type
 from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import with_suggestion
-from cdgmc.grammar.tree import Chain, ColumnName
+from cdgmc.grammar.tree import Chain, ColumnName, Within
 from cdgmc.plan.numbers import NumberFormat
 from cdgmc.tables.columns.base import MOST_PLACES, Column, Profile, Reading
 from cdgmc.tables.header import fold
 
 
 def first_readings(
-    document: Document, decimal: str, date_format: str | None, names: Iterable[str] | None = None
+    document: Document,
+    decimal: str | None,
+    date_format: str | None,
+    names: Iterable[str] | None = None,
 ) -> dict[str, Reading]:
     """How to read these columns, or the ruled ones, as far as the rules tell."""
     uses = Counter(name for rule in document.rules for name in rule.columns())
@@ -41,7 +45,7 @@ def settle(
     labels = document.labels_in_rules
     # A column whose dates could be read two ways follows one that can be read only one way.
     formats = [profile.date_formats or frozenset() for profile in profiles.values()]
-    certain = {form for each in formats if len(each) == 1 for form in each}
+    certain = {form for fitting in formats if len(fitting) == 1 for form in fitting}
     columns = []
     for name, reading in readings.items():
         profile = profiles[name]
@@ -50,16 +54,28 @@ def settle(
         if reading.kind == "category":
             by_frequency = sorted(profile.labels, key=lambda text: (-profile.labels[text], text))
             known = tuple(dict.fromkeys([*by_frequency, *labels.get(name, ())]))
-            own = declared if declared and declared.labels else ColumnType("category", 1, known)
+            column_type = (
+                declared if declared and declared.labels else ColumnType("category", 1, known)
+            )
         elif reading.kind == "time":
-            own = _time_type(name, declared, profile)
-            reading = reading._replace(date_format=_date_format(name, profile, certain))
+            column_type = _time_type(name, declared, profile)
+            reading = reading._replace(
+                date_format=_date_format(name, profile, certain),
+                has_partial_dates=profile.has_partial_dates,
+            )
+        elif reading.kind == "duration":
+            column_type = _duration_type(
+                name, declared, profile, _is_a_span(name, document, profiles)
+            )
         elif reading.kind is None:
-            own = ColumnType("unknown")
+            column_type = ColumnType("unknown")
         else:
-            own = _number_type(declared, profile)
-        storage = NumberFormat(profile.narrow, own.scale, True, profile.long and not own.scale)
-        columns.append(Column(reading, own, storage, declared is None))
+            _refuse_unclear_amounts(reading, profile)
+            column_type = _number_type(declared, profile)
+        storage = NumberFormat(
+            profile.narrow, column_type.scale, True, profile.long and not column_type.scale
+        )
+        columns.append(Column(reading, column_type, storage, declared is None))
     return tuple(columns)
 
 
@@ -87,6 +103,46 @@ def _time_type(name: str, declared: ColumnType | None, profile: Profile) -> Colu
     elif profile.zone:
         step = min(step, 1)
     return ColumnType("time", max(step, profile.finest_step), zone=profile.zone)
+
+
+def _is_a_span(name: str, document: Document, profiles: Mapping[str, Profile]) -> bool:
+    """Whether a rule sets the column against a longer duration, or a difference of dates."""
+    comparisons = (
+        n for rule in document.rules for n in rule.walk() if isinstance(n, Chain | Within)
+    )
+    for sides in (pair for node in comparisons for pair in permutations(node.sides, 2)):
+        alone, others = sides[0].columns(), [profiles[other] for other in sides[1].columns()]
+        is_longer = len(others) == 1 and others[0].exceeds_a_day
+        if alone == [name] and (is_longer or any(other.kind == "time" for other in others)):
+            return True
+    return False
+
+
+def _duration_type(
+    name: str, declared: ColumnType | None, profile: Profile, is_a_span: bool
+) -> ColumnType:
+    is_clock = bool(declared.limits) if declared else not (profile.exceeds_a_day or is_a_span)
+    is_clock |= profile.is_stored_as_clock
+    if is_clock and profile.exceeds_a_day:
+        raise DataError(f"column {name!r} is no time of day; give it the type duration")
+    step = profile.time_step or 1
+    return clock_type(min(step, 60)) if is_clock else ColumnType("duration", step)
+
+
+def _refuse_unclear_amounts(reading: Reading, profile: Profile) -> None:
+    if len(profile.units - {""}) > 1:
+        units = " and ".join(sorted(profile.units - {""}))
+        raise DataError(f"column {reading.name!r} mixes {units}; write all its cells in one unit")
+    if profile.units == {"", "%"}:
+        raise DataError(
+            f"column {reading.name!r} has numbers with and without %, so 0.5 could be 0.5% or 50%; "
+            "write them all alike"
+        )
+    if profile.has_doubtful_mark and not (reading.decimal or profile.shows_decimal_point):
+        raise DataError(
+            f"in column {reading.name!r}, the mark before three digits could set off decimals or "
+            "thousands; pass the decimal mark as `--decimal .` or `--decimal ,`"
+        )
 
 
 def _date_format(name: str, profile: Profile, certain: set[str]) -> str | None:

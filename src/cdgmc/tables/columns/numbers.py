@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -13,6 +14,7 @@ import pyarrow.compute as pc
 from cdgmc.errors import DataError
 from cdgmc.grammar.building import MAX_PLACES
 from cdgmc.plan.steps import Exact
+from cdgmc.tables.columns.amounts import Amounts, Dress, is_amount
 from cdgmc.tables.columns.base import (
     MISSING_TEXT,
     MOST_PLACES,
@@ -20,14 +22,14 @@ from cdgmc.tables.columns.base import (
     Column,
     Profile,
     Reading,
-    first_failure,
     is_text,
     mask,
+    matches,
     stored_as,
     without_gaps,
 )
 
-NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?$"
+NUMBER = r"^[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,3})?$"
 TRUTH_WORDS = ("false", "true")
 _FAITHFUL_DIGITS = 15  # a decimal with no more is the shortest spelling of its float
 _EXACT_INTEGERS = 2.0**53
@@ -98,34 +100,45 @@ class WrittenNumbers(Numbers):
     """Numbers as text, or of a decimal type. They count as written, digit for digit."""
 
     def _parse(self) -> np.ndarray:
-        text = self.array if is_text(self.array) else self.array.cast(pa.string())
+        self._amounts: Amounts | None = None
+        text = self.array.cast(pa.string())
         if not _all_end_in_digits(text):
             text = without_gaps(text, MISSING_TEXT)
-        if self.reading.decimal == "," and is_text(self.array):
-            if (points := mask(pc.match_substring(text, "."))).any():
-                reason = "the number has a point, but others have a decimal comma"
-                raise self.refuse(int(points.argmax()), f"{reason}; remove thousands separators")
-            text = pc.replace_substring(text, ",", ".")
+        decimal = self.reading.decimal if is_text(self.array) else "."
         try:
-            self._text, numbers = text, text.cast(pa.float64())
+            self._text = _with_decimal_point(text, decimal)
+            numbers = self._text.cast(pa.float64())
         except pa.ArrowInvalid:
-            self._text = text = pc.utf8_trim_whitespace(text)
-            try:
-                numbers = text.cast(pa.float64())
-            except pa.ArrowInvalid:
-                raise self._not_a_number(first_failure(text, pa.float64())) from None
+            text = pc.utf8_trim_whitespace(text)
+            self._text, self._amounts = plain_numbers(text, decimal)
+            if (unread := mask(pc.and_(text.is_valid(), self._text.is_null()))).any():
+                raise self._not_a_number(int(unread.argmax())) from None
+            numbers = self._text.cast(pa.float64())
         return np.asarray(numbers.to_numpy(zero_copy_only=False))
 
     def _not_a_number(self, row: int) -> DataError:
         cell = bytes(self.array[row].as_buffer()).decode(errors="replace").strip()
         hint = "only an empty cell, NA, N/A, NaN, NULL and ? count as missing"
-        if re.fullmatch(r"[-+]?\d+,\d+", cell):
-            hint = "if its comma is a decimal mark, pass `--decimal ,`; remove thousands separators"
-        elif re.fullmatch(r"[-+]?[\d.,'’\s]+", cell):  # noqa: RUF001
-            hint = "remove its thousands separators"
+        if is_amount(cell) and self.reading.decimal == ",":
+            hint = "it has a decimal point, but others have a decimal comma"
+        elif is_amount(cell):
+            hint = "if its comma is a decimal mark, pass `--decimal ,`"
+        elif re.fullmatch(r"[-+]?[\d.,'\s]+", cell):
+            hint = "thousands separators must set three digits apart"
         elif re.search(r"\d", cell):
-            hint = "remove any unit, currency or percent sign, and write a minus as -"
+            hint = "remove any unit, and write a minus as -"
         return self.refuse(row, f"the cell is not a number; {hint}")
+
+    @cached_property
+    def dress(self) -> Dress | None:
+        return self._amounts.dress() if self._amounts else None
+
+    def example(self) -> str:
+        """A made-up cell that shows the dress, and the decimal places that every cell has."""
+        cells = self._text.filter(~np.isnan(self.values))[:1000].to_pylist() or [""]
+        places = min(len(re.sub(r"^[^.]*\.?|[eE].*", "", cell)) for cell in cells)
+        whole = "-1000000" if self.dress else "0"
+        return str(self._as_written(pa.array([f"{whole}.{'0' * places}".rstrip(".")]))[0])
 
     @cached_property
     def _suspects(self) -> np.ndarray:
@@ -143,9 +156,18 @@ class WrittenNumbers(Numbers):
     def profile(self) -> Profile:
         if pa.types.is_decimal(self.array.type) and 0 <= self.array.type.scale <= MAX_PLACES:
             return Profile("number", stored_places=self.array.type.scale)
-        if next(self._unfaithful(self._suspects), None) is not None:
-            return Profile("number", MOST_PLACES + 1, self._largest, long=True)
-        return Profile("number", self._places(), self._largest)
+        is_long = next(self._unfaithful(self._suspects), None) is not None
+        places = MOST_PLACES + 1 if is_long else self._places()
+        profile = Profile("number", places, self._largest, long=is_long)
+        if not self._amounts:
+            units = frozenset({""} if self._largest else ())
+            return replace(profile, units=units, shows_decimal_point=places not in (0, 3))
+        return replace(
+            profile,
+            units=self._amounts.units(),
+            has_doubtful_mark=self._amounts.has_doubtful_mark(),
+            shows_decimal_point=self._amounts.shows_decimal_point(),
+        )
 
     def inexact_rows(self, column: Column) -> np.ndarray:
         # The kernel allows for long cells, except where their floats look like exact values.
@@ -165,10 +187,17 @@ class WrittenNumbers(Numbers):
             text = _spell_steps(values, scale, self._text.take(rows))
         else:
             text = pa.array(values).cast(pa.string())
+        advice = "widen it, or declare its `decimal` places"
+        return stored_as(self._as_written(text), self.array.type, self.reading.name, advice)
+
+    def _as_written(self, plain: pa.Array) -> pa.Array:
+        text = plain
         if is_text(self.array) and self.reading.decimal == ",":
             text = pc.replace_substring(text, ".", ",")
-        advice = "widen it, or declare its `decimal` places"
-        return stored_as(text, self.array.type, self.reading.name, advice)
+        # A number with an exponent stays bare, as no dress fits it.
+        return (
+            pc.if_else(matches(plain, "e"), text, self.dress.put_on(text)) if self.dress else text
+        )
 
 
 class WrittenBooleans(Numbers):
@@ -190,6 +219,23 @@ class WrittenBooleans(Numbers):
         return pc.if_else(pc.ascii_is_upper(old), pc.ascii_upper(words), words).cast(
             self.array.type
         )
+
+
+def plain_numbers(text: pa.Array, decimal: str | None) -> tuple[pa.Array, Amounts | None]:
+    """Each trimmed cell on its own as Arrow reads a number, or null; and the amounts, if any."""
+    plain = _with_decimal_point(text, decimal)
+    is_plain = matches(plain, NUMBER.replace(",", ""))
+    if is_plain.sum() + text.null_count == len(text):
+        return plain, None
+    amounts = Amounts(text, decimal)
+    return pc.if_else(is_plain, plain, amounts.plain), amounts
+
+
+def _with_decimal_point(text: pa.Array, decimal: str | None) -> pa.Array:
+    """Beside a decimal comma a point is made unreadable, so that it is not taken for one."""
+    if decimal != ",":
+        return text
+    return pc.replace_substring(pc.replace_substring(text, ".", "'"), ",", ".")
 
 
 def off_grid(values: np.ndarray, scale: int, narrow: bool) -> np.ndarray:

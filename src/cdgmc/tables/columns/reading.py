@@ -1,7 +1,8 @@
-"""Choose the reader for a column from the rules, its storage type and its first cells."""
+"""Tell what a column holds, and so choose its reader. Every command does it here."""
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
@@ -10,7 +11,9 @@ import pyarrow.compute as pc
 
 from cdgmc.errors import DataError
 from cdgmc.plan.steps import Exact
-from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, is_text, plain_array
+from cdgmc.tables.columns.amounts import is_amount
+from cdgmc.tables.columns.base import Cells, Column, Profile, Reading, is_text, matches, plain_array
+from cdgmc.tables.columns.durations import Durations, WrittenDurations, are_durations
 from cdgmc.tables.columns.labels import Labels
 from cdgmc.tables.columns.numbers import (
     NUMBER,
@@ -20,15 +23,21 @@ from cdgmc.tables.columns.numbers import (
     WrittenNumbers,
 )
 from cdgmc.tables.columns.times import (
+    ISO,
+    MONTH,
+    YEAR,
     IsoTimes,
     SpelledTimes,
     Times,
     date_formats_of,
-    is_iso,
+    digit_format_of,
     time_text,
 )
 
 _SAMPLE = 20
+_FEW_LABELS = 10
+A_CODE = r"^(0\d+|\d{16,})$"  # such as 007, or a card number
+A_DATE = r"^(\d\d?|\d{4})[-/.](\d\d?|[A-Za-z]{3})[-/.]\d\d(\d\d)?( |$)"
 
 
 class Gaps(Cells):
@@ -55,20 +64,66 @@ def read_cells(array: pa.Array, reading: Reading, first_row: int) -> Cells:
     return reader(array, reading, first_row)
 
 
+def read_unknown(array: pa.Array, reading: Reading) -> Cells:
+    """A whole column that no rule or type tells of. It may be labels, however it starts."""
+    if not is_text(array):
+        return read_cells(array, reading, 0)
+    as_labels = reading._replace(kind="category")
+    if matches(array, A_CODE).any():
+        return read_cells(array, as_labels, 0)
+    try:
+        cells, problem = read_cells(array, reading, 0), None
+    except DataError as error:
+        cells, problem = read_cells(array, as_labels, 0), error
+    if not isinstance(cells, Labels | WrittenDurations | IsoTimes):
+        return cells
+    distinct = time_text(array, reading).drop_null().unique()[:1000]
+
+    def mostly(fits: np.ndarray, fewest: int) -> bool:
+        return len(fits) > fewest and fits.mean() > 0.9
+
+    if not isinstance(cells, Labels):
+        # A few values such as 1:40, `30 days` or 2011-12 are as likely titres, terms or seasons.
+        are_short = matches(distinct, rf"^\d+:\d\d$|days?$|{MONTH}").all()
+        return (
+            read_cells(array, as_labels, 0) if are_short and len(distinct) <= _FEW_LABELS else cells
+        )
+    if problem and matches(distinct, f"{ISO}|{MONTH}|{YEAR}").all():  # it starts with bare years
+        with suppress(DataError):
+            return IsoTimes(array, reading, 0)
+    # Many numbers or dates that cannot be read are a mistake to point out, not labels.
+    is_number = np.array(list(map(is_amount, distinct.to_pylist())), bool)
+    if problem and (mostly(matches(distinct, r"^[^\pL]*$"), 50) or mostly(is_number, 20)):
+        raise DataError(f"{problem}. If the column holds labels, give it the type category")
+    if mostly(matches(distinct, A_DATE), 20):
+        return read_cells(array, reading._replace(kind="time"), 0)
+    return cells
+
+
 def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     kind, stored = reading.kind, array.type
     is_number = pa.types.is_integer(stored) or stored in (pa.float32(), pa.float64(), pa.bool_())
     if is_number and kind == "category":
         return Labels
+    is_wide = is_number and stored.bit_width >= 32 and stored != pa.float32()
+    if is_wide and kind in (None, "time") and _has_digit_dates(array, reading):
+        return SpelledTimes
     if (is_number or pa.types.is_decimal(stored)) and kind in (None, "number", "boolean"):
         if pa.types.is_floating(stored) and pc.all(pc.is_nan(array)).as_py():
             return Gaps
         return Numbers if is_number else WrittenNumbers
     if (pa.types.is_date(stored) or pa.types.is_timestamp(stored)) and kind in (None, "time"):
         return Times
+    if (pa.types.is_duration(stored) or pa.types.is_time(stored)) and kind in (None, "duration"):
+        return Durations
     if pa.types.is_floating(stored) and pc.all(pc.is_nan(array)).as_py():
         return Gaps
-    wanted = {"time": "dates", "category": "labels", None: "numbers, dates or labels"}
+    wanted = {
+        "time": "dates",
+        "duration": "durations",
+        "category": "labels",
+        None: "numbers, dates or labels",
+    }
     raise DataError(
         f"column {reading.name!r} is stored as {stored}, but cdgmc needs "
         f"{wanted.get(kind, 'numbers')}; convert it, or change its declared type"
@@ -78,27 +133,50 @@ def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
 def _text_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     if reading.kind == "category":
         return Labels
-    sample = time_text(array[: 10 * _SAMPLE], reading).drop_null()
-    cells = (sample or time_text(array, reading).drop_null())[:_SAMPLE].to_pylist()
+    sample = _first_cells(array, reading)
+    cells = sample[:_SAMPLE]
     if not cells:
-        return Gaps if reading.kind in (None, "time") else WrittenNumbers
+        return WrittenNumbers if reading.kind in ("number", "boolean") else Gaps
 
     def mostly(votes: Iterable[object]) -> bool:
         return 2 * sum(map(bool, votes)) >= len(cells)
 
+    if reading.kind == "duration":
+        return WrittenDurations
+    if reading.kind in (None, "time"):
+        has_dates = reading.kind or any(re.match(f"{ISO}|{MONTH}", cell) for cell in sample)
+        if has_dates and mostly(re.match(f"{ISO}|{MONTH}|{YEAR}", cell) for cell in cells):
+            return IsoTimes
+        if digit_format_of(sample):
+            return SpelledTimes
     if reading.kind != "time":
         if reading.kind == "boolean" or mostly(cell.lower() in TRUTH_WORDS for cell in cells):
             return WrittenBooleans
-        if reading.kind == "number" or mostly(re.match(NUMBER, cell) for cell in cells):
+        if reading.kind == "number" or mostly(re.match(NUMBER, c) or is_amount(c) for c in cells):
             return WrittenNumbers
-    if mostly(map(is_iso, cells)):
-        return IsoTimes
+        if mostly(are_durations(pa.array(cells))):
+            return WrittenDurations
     is_dated = mostly(re.match(r"\w+([-/.]|,? )\w+([-/.]|,? )\d+", cell) for cell in cells)
     if reading.date_format and mostly(_fits(cell, reading.date_format) for cell in cells):
         return SpelledTimes
     if reading.kind == "time" or date_formats_of(cells) or (is_dated and not reading.may_be_text):
         return SpelledTimes
     return Labels if reading.may_be_text else WrittenNumbers
+
+
+def _has_digit_dates(numbers: pa.Array, reading: Reading) -> bool:
+    largest = pc.max(numbers[: 10 * _SAMPLE]).as_py()
+    if reading.kind is None and largest is not None and largest < 19_000_000:
+        return False  # as nearly always, and much sooner
+    cells = _first_cells(numbers, reading)
+    return bool(cells and (reading.kind == "time" or digit_format_of(cells)))
+
+
+def _first_cells(array: pa.Array, reading: Reading) -> list[str]:
+    """Of those that are not missing."""
+    count = 10 * _SAMPLE
+    cells = time_text(array[:count], reading).drop_null() or time_text(array, reading).drop_null()
+    return list(cells[:count].to_pylist())
 
 
 def _fits(cell: str, date_format: str) -> bool:

@@ -2,6 +2,9 @@
 
 import re
 import warnings
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
 from typing import TYPE_CHECKING
@@ -11,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.atoms import plain
-from cdgmc.compiler.types import SECONDS_A_DAY
+from cdgmc.compiler.types import DIGIT_FORMATS, SECONDS_A_DAY
 from cdgmc.grammar.spelling import spell_number
 from cdgmc.plan.steps import Exact
 from cdgmc.tables.columns.base import (
@@ -22,6 +25,7 @@ from cdgmc.tables.columns.base import (
     Reading,
     first_failure,
     mask,
+    matches,
     without_gaps,
 )
 
@@ -29,10 +33,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MISSING_TIMES = (*MISSING_TEXT, "none", "nat", "<na>")
-_ISO = (
-    r"^\d{4}-\d\d-\d\d(?:(?P<mark>[T ])(?P<clock>\d\d:[\d:.]+)(?P<zone>Z|[-+]\d\d:?(?:\d\d)?)?)?$"
+ISO = r"^\d{4}-\d\d-\d\d(?:(?P<mark>[T ])(?P<clock>\d\d:[\d:.]+)(?P<zone>Z|[-+]\d\d:?(?:\d\d)?)?)?$"
+YEAR = r"^(?:1[89]|2[01])\d\d$"  # others, such as 9999, stand for "unknown"
+MONTH = r"^(?:1[89]|2[01])\d\d-(?:0[1-9]|1[0-2])$"
+DATE_LENGTH = len("2020-01-31")
+_DIGIT_DATE = re.compile(
+    r"((?:19|2[01])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+    r"(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?)(\.0)?"  # pandas adds .0 in a column with gaps
 )
-_TICKS: dict[str, Exact] = {
+TICKS: dict[str, Exact] = {
     "s": 1,
     "ms": Fraction(1, 10**3),
     "us": Fraction(1, 10**6),
@@ -47,7 +56,7 @@ class Times(Cells):
     def __init__(self, array: pa.Array, reading: Reading, first_row: int) -> None:
         super().__init__(array, reading, first_row)
         self.moments = self._parse()
-        self._tick: Exact = _TICKS[self.moments.type.unit]
+        self._tick: Exact = TICKS[self.moments.type.unit]
         self._ticks = self.moments.cast(pa.int64()).fill_null(0).to_numpy()
 
     def _parse(self) -> pa.Array:
@@ -66,7 +75,7 @@ class Times(Cells):
 
     def profile(self) -> Profile:
         finest = self._finest_step()
-        steps = (SECONDS_A_DAY, max(finest, 1), *_TICKS.values())
+        steps = (SECONDS_A_DAY, max(finest, 1), *TICKS.values())
         step = next(step for step in steps if not (self._ticks % int(step / self._tick)).any())
         return Profile(
             "time",
@@ -108,11 +117,18 @@ class Times(Cells):
 
 
 class IsoTimes(Times):
-    """ISO 8601 text. A corrected cell keeps its own separator, precision and offset."""
+    """ISO 8601 text. A corrected cell keeps its own separator, precision and offset.
+
+    A partial date, such as 2003 or 2012-06, is read as its first day, and has leeway to its last.
+    """
 
     def _parse(self) -> pa.Array:
-        self._text = text = time_text(self.array, self.reading)
-        first = re.match(_ISO, text.drop_null()[0].as_py()) if text.null_count < len(text) else None
+        self.written = text = time_text(self.array, self.reading)
+        self._has_partial = (pc.min(pc.binary_length(text)).as_py() or DATE_LENGTH) < DATE_LENGTH
+        for pattern, ending in ((YEAR, "-01-01"), (MONTH, "-01")) if self._has_partial else ():
+            text = pc.replace_substring_regex(text, pattern, rf"\0{ending}")
+        self._text = text
+        first = re.match(ISO, text.drop_null()[0].as_py()) if text.null_count < len(text) else None
         zone = "UTC" if first and first["zone"] else None
         self._longest = pc.max(pc.binary_length(text)).as_py() or 0
         if zone:
@@ -128,17 +144,27 @@ class IsoTimes(Times):
                 f"{'with' if zone else 'without'} a zone offset",
             ) from None
 
+    def profile(self) -> Profile:
+        return replace(super().profile(), has_partial_dates=self._has_partial)
+
+    def leeway(self, column: Column) -> np.ndarray | None:
+        if not self._has_partial:
+            return None
+        lengths = pc.binary_length(self.written).fill_null(DATE_LENGTH).to_numpy()
+        first, last = period_around(self.floats(column), lengths, column.type.unit)
+        return np.asarray(np.nan_to_num(last - first))
+
     def _finest_step(self) -> Exact:
         return 60 if self._longest == len("2020-01-01 00:00") else self._tick
 
     def _zones(self) -> frozenset[tzinfo | None]:
         if self.moments.type.tz is None:
             return frozenset({None})
-        return frozenset(timezone(_offset(ending)) for ending in self._offsets)
+        return frozenset(timezone(offset_of(ending)) for ending in self._offsets)
 
     def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
         moments = self._moments_at(rows, values, column).cast(pa.int64())
-        parts = pc.extract_regex(self._text.take(rows), _ISO)
+        parts = pc.extract_regex(self._text.take(rows), ISO)
         clock_length = pc.binary_length(parts.field("clock")).cast(pa.string())
         styles = pc.binary_join_element_wise(
             parts.field("mark"), clock_length, parts.field("zone"), "|"
@@ -149,7 +175,7 @@ class IsoTimes(Times):
         for style in pc.unique(styles).to_pylist():
             mark, length, zone = style.split("|")
             chosen = pc.equal(styles, style)
-            shift = int(Fraction(int(_offset(zone).total_seconds()), self._tick))
+            shift = int(Fraction(int(offset_of(zone).total_seconds()), self._tick))
             local = pc.add(moments.filter(chosen), shift).cast(pa.timestamp(self.moments.type.unit))
             clock = max(int(length), needed)
             text = pc.utf8_slice_codeunits(local.cast(pa.string()), 0, 10 + clock + bool(clock))
@@ -166,7 +192,9 @@ class SpelledTimes(Times):
     def _parse(self) -> pa.Array:
         encoded = time_text(self.array, self.reading).dictionary_encode()
         self._spellings = spellings = encoded.dictionary.to_pylist()
-        given = self.reading.date_format
+        given, digits = self.reading.date_format, digit_format_of(spellings)
+        if digits and not re.fullmatch("(%[a-zA-Z])+", given or ""):  # that is for other columns
+            given = digits
         parsed = {}
         for form in [given] if given else date_formats_of(spellings[:20]):
             try:
@@ -178,6 +206,11 @@ class SpelledTimes(Times):
             worst = max((int(moments.isna().argmax()) for moments in parsed.values()), default=0)
             like = "a date written like the others" if parsed else "a date in a known format"
             reason = f"the cell is not {like}; to name the format pass --date-format, as %d/%m/%y"
+            if digits:
+                reason = (
+                    "the cell is not a date such as 20200131, as most are; declare it as a "
+                    "`missing` code, or give the column the type integer"
+                )
             raise self.refuse(pc.index(encoded.indices, worst).as_py(), reason)
         self._formats = frozenset(fitting)
         self._format = min(fitting)
@@ -207,21 +240,76 @@ class SpelledTimes(Times):
         if not (is_same := mask(pc.equal(read_back, encoded.dictionary))).all():
             row = rows[pc.index(encoded.indices, int(is_same.argmin())).as_py()]
             raise self.refuse(int(row), f"the corrected time cannot be written as {self._format}")
-        return pa.array(texts, self.array.type).take(encoded.indices)
+        return pa.array(texts, pa.string()).cast(self.array.type).take(encoded.indices)
 
 
 def _read_as(form: str, spellings: list[str]) -> "pd.DatetimeIndex":
     import pandas as pd
 
+    if form.removesuffix(".0") in DIGIT_FORMATS.values():  # pandas would also take 2020131
+        length = len(datetime(2000, 1, 1).strftime(form))
+        spellings = [text if len(text) == length else "" for text in spellings]
     return pd.to_datetime(spellings, format=form, errors="coerce", utc=True)
 
 
 def time_text(array: pa.Array, reading: Reading) -> pa.Array:
+    if pa.types.is_floating(array.type):  # whole numbers, in a column with gaps
+        array = pc.if_else(pc.is_nan(array), None, array)
+        array = array.cast(pa.int64()) if _are_whole(array) else array
     return without_gaps(array, [*MISSING_TIMES, *map(spell_number, reading.missing_codes)])
 
 
-def is_iso(text: str) -> bool:
-    return bool(re.match(_ISO, text))
+def _are_whole(floats: pa.Array) -> bool:
+    fits = pc.and_(pc.equal(pc.round(floats), floats), pc.less(pc.abs(floats), 2.0**53))
+    return not fits.false_count
+
+
+def seconds_of_each(text: pa.Array, date_format: str | None) -> np.ndarray:
+    """Each trimmed cell on its own, in whole seconds, and NaN where it is no time.
+
+    Not with pandas or Arrow: there one cell can change how the others are read, or stop them.
+    """
+
+    def seconds_of(cell: str) -> float:
+        try:
+            if date_format:
+                moment = datetime.strptime(cell, date_format)
+            else:
+                moment = datetime.fromisoformat(cell)
+        except ValueError:
+            return np.nan
+        return moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC).timestamp()
+
+    if not date_format:
+        text = pc.if_else(matches(text, rf"{ISO}|^(19|2[01])\d{{6}}$"), text, None)
+    elif "%f" in date_format:  # which takes at most six digits
+        text = pc.replace_substring_regex(text, r"(\d[.,]\d{6})\d+", r"\1")
+    spellings = text.dictionary_encode()
+    seconds = pa.array(map(seconds_of, spellings.dictionary.to_pylist()), pa.float64())
+    return np.array(seconds.take(spellings.indices).to_numpy(zero_copy_only=False))
+
+
+def period_around(
+    steps: np.ndarray, lengths: np.ndarray, step: Exact
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first and the last step that times stand for, if they are written with these lengths."""
+    first, last, steps_a_day = steps.copy(), steps.copy(), float(SECONDS_A_DAY / step)
+    for length, unit in ((len("2020"), "M8[Y]"), (len("2020-01"), "M8[M]")):
+        rows = (lengths == length) & ~np.isnan(steps)
+        period = (steps[rows] // steps_a_day).astype(np.int64).astype("M8[D]").astype(unit)
+        first[rows] = period.astype("M8[D]").astype(np.int64) * steps_a_day
+        last[rows] = (period + 1).astype("M8[D]").astype(np.int64) * steps_a_day - 1
+    return first, last
+
+
+def digit_format_of(spellings: Sequence[str]) -> str | None:
+    """The format, if nearly all of the first cells are dates such as 20200131."""
+    sample = list(dict.fromkeys(spellings[:200]))
+    found = filter(None, map(_DIGIT_DATE.fullmatch, sample))
+    formats = Counter(DIGIT_FORMATS[len(date[1])] + (date[2] or "") for date in found)
+    # One odd value, such as 0 for "never", is no reason to doubt the others.
+    enough = min(0.9 * len(sample), max(len(sample) - 1, 2))
+    return next((form for form, count in formats.most_common(1) if count >= enough), None)
 
 
 def date_formats_of(spellings: list[str]) -> set[str]:
@@ -239,7 +327,7 @@ def _spell(moment: datetime, form: str, without_zero: str) -> str:
     return moment.strftime(form)
 
 
-def _offset(ending: str) -> timedelta:
+def offset_of(ending: str) -> timedelta:
     found = re.search(r"[-+]\d\d:?(\d\d)?$", ending)
     moment = datetime.fromisoformat(f"2000-01-01T00:00{found[0]}") if found else datetime.now(UTC)
     return moment.utcoffset() or timedelta()

@@ -27,6 +27,10 @@ class Chunk(ABC):
     @abstractmethod
     def column(self, position: int) -> pa.Array: ...
 
+    def as_written(self, position: int) -> pa.Array:
+        """With any spaces around the cells."""
+        return self.column(position)
+
     @abstractmethod
     def rewritten(self, changes: Changes, keep: np.ndarray | None) -> Any:
         """The rows that `keep` marks, or all, with changed cells and the rest as it was."""
@@ -34,7 +38,7 @@ class Chunk(ABC):
 
 class Table(ABC):
     header: Sequence[str]
-    decimal: str = "."
+    decimal: str | None = None  # None if neither the user nor the table has told
     separator: int = ord(",")
     codec: str = "utf-8"
     date_format: str | None = None

@@ -20,7 +20,7 @@ class FrameTable(MemoryTable):
     def __init__(self, frame: pd.DataFrame, options: Options, first_row: int = 0) -> None:
         self.frame, self.first_row, self.rows = frame, first_row, len(frame)
         self.header = [str(name) for name in frame.columns]
-        self.decimal, self.date_format = options.decimal or ".", options.date_format
+        self.decimal, self.date_format = options.decimal, options.date_format
         self._each_row_alone = options.each_row_alone
         self._columns: dict[int, pa.Array] = {}
 

@@ -43,13 +43,21 @@ class MemoryTable(Table):
             )
         if any("\ufffd" in name for name in self.header):
             raise DataError(f"the header is not UTF-8 text; {ENCODING_ADVICE}")
-        return [plain_array(self.column(position)) for position in range(len(self.header))]
+        columns = [plain_array(self.column(position)) for position in range(len(self.header))]
+        for name, column in zip(self.header, columns, strict=True):
+            try:
+                column.validate(full=True)  # Arrow reads Parquet's text without a look at it
+            except pa.ArrowInvalid:
+                raise DataError(f"column {name!r} is not UTF-8 text") from None
+        return columns
 
 
 class ArrowTable(MemoryTable):
+    library: str | None = None  # that the user passed it in; None if it is a file's content
+
     def __init__(self, cells: pa.Table, decimal: str | None, date_format: str | None) -> None:
         self.cells, self.header, self.rows = cells.combine_chunks(), cells.column_names, len(cells)
-        self.decimal, self.date_format = decimal or ".", date_format
+        self.decimal, self.date_format = decimal, date_format
 
     def column(self, position: int) -> pa.Array:
         column = self.cells.column(position)
@@ -69,7 +77,9 @@ def in_memory(table: Table) -> MemoryTable:
         return table
     chunks = list(table.chunks())
     columns = [
-        pa.concat_arrays([plain_array(chunk.column(position)) for chunk in chunks] or [_NO_CELLS])
+        pa.concat_arrays(
+            [plain_array(chunk.as_written(position)) for chunk in chunks] or [_NO_CELLS]
+        )
         for position in range(len(table.header))
     ]
     return ArrowTable(pa.table(columns, list(table.header)), table.decimal, table.date_format)

@@ -1,7 +1,7 @@
 """Cells that are Python objects of any type, as in a spreadsheet or an `object` column."""
 
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -11,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from cdgmc.errors import DataError
+from cdgmc.tables.columns.durations import nanoseconds_of
 
 
-def as_text(cells: Iterable[Any], decimal: str = ".") -> pa.Array:
+def as_text(cells: Iterable[Any], decimal: str | None) -> pa.Array:
     """Each cell in its exact spelling, so that the readers of text can take the column."""
     try:
         return pa.array((_spell(cell, decimal) for cell in cells), pa.string())
@@ -21,7 +22,7 @@ def as_text(cells: Iterable[Any], decimal: str = ".") -> pa.Array:
         raise DataError("a cell holds a lone surrogate, which is not text") from None
 
 
-def as_text_or_gaps(cells: Iterable[Any], decimal: str) -> pa.Array:
+def as_text_or_gaps(cells: Iterable[Any], decimal: str | None) -> pa.Array:
     """Like `as_text`, but a cell that is no single value with a spelling is missing."""
     import pandas as pd
 
@@ -38,9 +39,9 @@ def as_text_or_gaps(cells: Iterable[Any], decimal: str) -> pa.Array:
     return pa.array(map(spell, cells), pa.string())
 
 
-def _spell(cell: Any, decimal: str) -> str | None:
+def _spell(cell: Any, decimal: str | None) -> str | None:
     if isinstance(cell, float | Decimal | np.floating):
-        return None if cell != cell else str(cell).replace(".", decimal)
+        return None if cell != cell else str(cell).replace(".", decimal or ".")
     try:
         return None if cell is None else str(cell)
     except ValueError:
@@ -57,6 +58,12 @@ def like(original: Any, text: str) -> Any:
             return moment.astimezone(original.tzinfo) if original.tzinfo else moment
         if isinstance(original, date):
             return (datetime if ":" in text else date).fromisoformat(text)
+        if isinstance(original, time | timedelta):
+            span = nanoseconds_of(pa.array([text])).cast(pa.duration("us"))[0].as_py()
+            if span is None:
+                return text
+            is_clock = isinstance(original, time) and not span.days
+            return (datetime.min + span).time() if is_clock else span
         if isinstance(original, bool | np.bool_):
             return {"true": True, "false": False}[text.lower()]
         number = text.replace(",", ".")

@@ -8,8 +8,7 @@ from cdgmc.generators.models.autoregressive.encoder import TokenEncoder
 from cdgmc.generators.models.autoregressive.predictor import Predictor, running_sums, token_weights
 from cdgmc.generators.models.autoregressive.tokens import Tokens
 from cdgmc.generators.training.network import Guide
-from cdgmc.tables.fields import PRESENT
-from cdgmc.tables.loading import Values
+from cdgmc.tables.fields import PRESENT, Values
 
 _MATCHING_ROUNDS = 8
 _LARGEST_FACTOR = 3.0  # a share that is further off is out of reach, as when rules forbid it

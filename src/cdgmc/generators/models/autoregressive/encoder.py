@@ -13,8 +13,7 @@ from cdgmc.generators.encoding.feasible import Clauses, clauses_between, clauses
 from cdgmc.generators.encoding.round_numbers import safe_range
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.generators.models.autoregressive.tokens import Tokens
-from cdgmc.tables.fields import PRESENT, Field
-from cdgmc.tables.loading import Values
+from cdgmc.tables.fields import PRESENT, Field, Values
 
 
 class TokenEncoder(Encoder):

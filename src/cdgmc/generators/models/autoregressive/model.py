@@ -23,7 +23,7 @@ from cdgmc.generators.training.network import (
     Session,
     descend,
 )
-from cdgmc.tables.loading import Values
+from cdgmc.tables.fields import Values
 
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 4000
 _STEPS_OF_PATIENCE = 100, 250  # without a better held-out loss, before the rate is halved

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from cdgmc.errors import DataError
+from cdgmc.tables.columns.amounts import amount_pattern
 from cdgmc.tables.formats.base import Changes, Chunk, TableFile, warn_of_total_row
 from cdgmc.tables.formats.csv import scanning
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE, as_utf8, codec_of, from_utf8
@@ -82,7 +83,7 @@ class DelimitedFile(TableFile):
             self._separate_chunks.append(DelimitedChunk(part, first_row))
             first_row += self._separate_chunks[-1].rows
         # A title shows no separator, so the rows under it may have any.
-        others = set(separators if len(self.header) == 1 else b"") - {ord(self.decimal)}
+        others = set(separators if len(self.header) == 1 else b"") - {ord(self.decimal or ".")}
         readings = [parts, *(_separate_lines(body, other) for other in others - {self.separator})]
         self.overlong_rows = max(
             sum(int((part.filled_widths > named).sum()) for part in reading) for reading in readings
@@ -129,7 +130,7 @@ class DelimitedFile(TableFile):
         with self._open_bytes() as stream, as_utf8(stream, self.codec, self.path) as transcoded:
             yield transcoded
 
-    def _decimal_mark(self, rows: list[list[str]], wanted: Collection[str]) -> str:
+    def _decimal_mark(self, rows: list[list[str]], wanted: Collection[str]) -> str | None:
         """A comma only on evidence: 1,234 alone could as well be a thousand and more."""
         names = set(map(fold, wanted))
         ruled = [at for at, name in enumerate(self.header) if fold(name) in names or not names]
@@ -140,14 +141,21 @@ class DelimitedFile(TableFile):
         if not shown and len(samples) > 1 and any(map(_THOUSANDS.match, samples[0])):
             raise DataError(
                 f"in {self.path}, a point before three digits could mark decimals or thousands; "
-                "pass `--decimal .`, or remove the thousands separators"
+                "pass the decimal mark as `--decimal .` or `--decimal ,`"
             )
-        return shown or "."
+        return shown
 
 
 def _shows(mark: str, cells: Iterable[str]) -> bool:
-    pattern = rf"[-+]?(?![1-9]\d{{0,2}}[{mark}]\d{{3}}$)\d*[{mark}]\d+([eE][-+]?\d+)?$"
-    return any(map(re.compile(pattern).match, cells))
+    """Whether a cell is a number with this decimal mark, and none with the other."""
+    unusual = re.compile(rf"[-+]?\d*[{mark}]\d+[eE][-+]?\d+$|[-+]?[{mark}]\d+$")
+    with_it = re.compile(amount_pattern(mark))
+    with_other = re.compile(amount_pattern("." if mark == "," else ","))
+    return any(
+        unusual.match(cell) or (with_it.match(cell) and not with_other.match(cell))
+        for cell in cells
+        if mark in cell
+    )
 
 
 def compression_of(path: Path) -> str | None:
@@ -217,7 +225,13 @@ class DelimitedChunk(Chunk):
             )
 
     def column(self, position: int) -> pa.Array:
-        return self._lines.text(np.where(position < self._widths, self._first_cells + position, -1))
+        return self._lines.text(self._cells_at(position), padded=False)
+
+    def as_written(self, position: int) -> pa.Array:
+        return self._lines.text(self._cells_at(position), padded=True)
+
+    def _cells_at(self, position: int) -> np.ndarray:
+        return np.where(position < self._widths, self._first_cells + position, -1)
 
     def last_rows_first_cell(self) -> str:
         start, end = self._lines.starts[self._first_cells[-1] :][:2]

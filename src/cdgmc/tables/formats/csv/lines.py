@@ -22,9 +22,9 @@ class Lines:
         self.starts, self.first_cells, self._spanning = scanning.scan(self.data, separator, is_last)
         self.size = int(self.starts[-1])
 
-    def text(self, cells: np.ndarray) -> pa.Array:
-        """Cell -1 is empty."""
-        offsets, text = scanning.extract(self.data, self.starts, cells, self.separator)
+    def text(self, cells: np.ndarray, padded: bool) -> pa.Array:
+        """Cell -1 is empty. With `padded`, a cell keeps the spaces around it."""
+        offsets, text = scanning.extract(self.data, self.starts, cells, self.separator, padded)
         if text.max(initial=0) > 127:
             binary = pa.Array.from_buffers(pa.binary(), len(cells), _buffers(offsets, text))
             return pa.array([cell.decode() for cell in binary.to_pylist()], pa.string())
@@ -35,7 +35,7 @@ class Lines:
         """The first lines, whatever their encoding."""
         firsts = self.first_cells[: HEADER_SEARCH_ROWS + 1].tolist()
         cells = np.arange(firsts[-1], dtype=np.int32)
-        offsets, text = scanning.extract(self.data, self.starts, cells, self.separator)
+        offsets, text = scanning.extract(self.data, self.starts, cells, self.separator, False)
         joined = text.tobytes()
         texts = [joined[a:b].decode(errors="replace") for a, b in pairwise(offsets.tolist())]
         return [texts[first:end] for first, end in pairwise(firsts)]

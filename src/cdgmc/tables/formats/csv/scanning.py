@@ -184,7 +184,7 @@ def filled_widths(
 
 @compiled
 def extract(
-    data: np.ndarray, starts: np.ndarray, cells: np.ndarray, separator: int
+    data: np.ndarray, starts: np.ndarray, cells: np.ndarray, separator: int, padded: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The offsets and bytes of an Arrow string array that holds these cells; -1 is empty."""
     offsets, text = np.empty(len(cells) + 1, np.int32), np.empty(len(data), np.uint8)
@@ -192,6 +192,10 @@ def extract(
     for number in range(len(cells)):
         cell = cells[number]
         position, end, quoted = _content(data, starts[max(cell, 0)], starts[cell + 1], separator)
+        if padded and not quoted and position < end:
+            position = starts[cell]
+            while end < starts[cell + 1] and data[end] == _SPACE:
+                end += 1
         while position < end:
             text[np.uintp(length)] = byte = data[np.uintp(position)]
             length += 1

@@ -73,7 +73,7 @@ class ParquetFile(TableFile):
     """A file, or a folder whose parts are read as one table."""
 
     def __init__(self, path: Path, options: Options, may_drop_rows: bool) -> None:
-        self.decimal, self.date_format = options.decimal or ".", options.date_format
+        self.decimal, self.date_format = options.decimal, options.date_format
         paths = parts_in(path) if path.is_dir() else [path]
         # A model learns no finer than microseconds, so no cell need decide in a private fit.
         fine, self._unreadable = (

@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Mapping
 from copy import copy
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from io import BytesIO
 from itertools import count
 from pathlib import Path
@@ -134,9 +134,9 @@ def _cell(old: re.Match[str], value: Any, epoch: datetime) -> str:
         text = f"<{prefix}is><{prefix}t>{escape(value)}</{prefix}t></{prefix}is>"
         return _retyped(old, "inlineStr", text)
     kind = "b" if isinstance(value, bool) else "n"
-    if isinstance(value, date) and 't="d"' in attributes:
+    if isinstance(value, date | time) and 't="d"' in attributes:
         kind, text = "d", value.isoformat()
-    elif isinstance(value, date):
+    elif isinstance(value, date | time | timedelta):
         text = repr(to_excel(value, epoch))
     else:
         text = repr(value + 0)  # a boolean as 0 or 1, and -0.0 as 0.0

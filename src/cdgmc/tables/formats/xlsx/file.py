@@ -36,7 +36,7 @@ class Workbook(TableFile, Chunk):
 
     def __init__(self, path: Path, wanted: Collection[str], options: Options) -> None:
         self.path, self.first_row = path, 0
-        self.decimal, self.date_format = options.decimal or ".", options.date_format
+        self.decimal, self.date_format = options.decimal, options.date_format
         with open_spreadsheet(path, options.each_row_alone) as book:
             self._title, self._header_row = _choose_sheet(book, wanted, options)
             rows = book.rows(book.sheets[self._title])

@@ -1,0 +1,188 @@
+"""Put a table in the terms that it is best learned in, and take drawn rows back out of them.
+
+People act by the local clock and pay in cents, whatever a column stores.
+"""
+
+import zoneinfo
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+
+from cdgmc.compiler.types import SECONDS_A_DAY, TYPES
+from cdgmc.errors import CdgmcError
+from cdgmc.generators.enforcement import Enforcement
+from cdgmc.grammar.document import Document
+from cdgmc.tables.columns.base import MOST_PLACES, is_text
+from cdgmc.tables.columns.times import DATE_LENGTH, period_around
+from cdgmc.tables.fields import PRESENT, Field, Values
+from cdgmc.tables.header import locate, names_in_rules
+from cdgmc.tables.styles import Styles, offsets_in
+
+_MOST_STRAYS = 0.1  # of a column's values, off the grid that the others are on
+_MOST_BROKEN = 0.01  # of the rows, which simpler terms may cause to break a rule
+
+
+def simplify(
+    fields: Sequence[Field],
+    table: Values,
+    *,
+    document: Document,
+    keeps_rules: bool,
+    typed: Collection[int],
+    min_count: int,
+    seed: int,
+) -> tuple[list[Field], Values]:
+    """The columns in `typed`, and those that the rules declare, keep their decimal places."""
+    header = [str(field.name) for field in fields]
+    names, ruled = names_in_rules(document, header), set(locate(document, header).values())
+    fields = [_with_zone(field, fields, table, n, min_count) for n, field in enumerate(fields)]
+    changed = _pick_days(fields, table, np.random.default_rng(seed))
+    simple, simple_table = list(fields), Values(table.values.copy(), table.states)
+    for position, field in enumerate(fields):
+        values, present = simple_table.values[position], table.states[position] == PRESENT
+        if field.column.type.zone and present.sum() >= min_count:
+            simple[position] = _in_local_time(field, fields, table, values, present)
+        elif position not in typed and names[position] not in document.types:
+            simple[position] = _on_a_coarser_grid(field, values, present, min_count)
+    simplified = {position for position in ruled if simple[position] is not fields[position]}
+    if not (keeps_rules and (simplified or changed & ruled)):
+        return simple, simple_table
+    if simplified and _breaks_rules(document, simple, simple_table):
+        for position in simplified:  # such as a flight that lands, by the clock, before it starts
+            simple[position], simple_table.values[position] = (
+                fields[position],
+                table.values[position],
+            )
+    lost = (
+        Enforcement([document], as_points(simple), document.trusted_first())
+        .repair(simple_table)
+        .rejected
+    )
+    return simple, simple_table.take(np.setdiff1d(np.arange(table.rows), lost))
+
+
+def as_points(fields: Sequence[Field]) -> list[Field]:
+    """As a network sees them: each value is one point, however it will be written."""
+    return [replace(field, styles=None, instants=None) for field in fields]
+
+
+def as_stored(fields: Sequence[Field]) -> list[Field]:
+    """The fields of the rows that `restore` gives."""
+    return [replace(f.with_type(f.instants), instants=None) if f.instants else f for f in fields]
+
+
+def restore(fields: Sequence[Field], table: Values) -> None:
+    """Turn local clock times into instants, and a date among timestamps into its midnight."""
+    for field, values in zip(fields, table.values, strict=True):
+        unit = field.column.type.unit
+        styles = None if field.styles is None else Styles(field, fields, table)
+        if styles:
+            is_date = styles.lengths == DATE_LENGTH
+            values[is_date] -= values[is_date] % float(SECONDS_A_DAY / unit)
+        if not field.instants:
+            continue
+        if styles and not field.zone:
+            offsets = styles.offsets
+        else:
+            zone, local = field.zone or field.instants.zone or UTC, values * float(unit)
+            offsets = offsets_in(zone, local - offsets_in(zone, local))
+        step = field.instants.unit
+        values[:] = np.rint(values * float(unit / step) - offsets / float(step))
+
+
+def _pick_days(fields: Sequence[Field], table: Values, random: np.random.Generator) -> set[int]:
+    """Put each partial date somewhere in its period, or the first of January would abound."""
+    changed = set()
+    for position, field in enumerate(fields):
+        if field.styles is not None:
+            values, lengths = table.values[position], Styles(field, fields, table).lengths
+            first, last = period_around(values, lengths, field.column.type.unit)
+            values[:] = first + np.floor(random.random(table.rows) * (last + 1 - first))
+            changed |= {position} if (first < last).any() else set()
+    return changed
+
+
+def _with_zone(
+    field: Field, fields: Sequence[Field], table: Values, position: int, min_count: int
+) -> Field:
+    """With a named zone, if one has the same offsets at the same times, as for summer time."""
+    if field.styles is None or not field.column.type.zone:
+        return field
+    present = table.states[position] == PRESENT
+    offsets = Styles(field, fields, table).offsets[present]
+    levels, counts = np.unique(offsets, return_counts=True)
+    if (counts >= min_count).sum() < 2:
+        return field
+    is_common = np.isin(offsets, levels[counts >= min_count])
+    seconds = table.values[position][present][is_common] * float(field.column.type.unit)
+    offsets = offsets[is_common]
+    examples = np.unique(offsets, return_index=True)[1]
+    for name in sorted(zoneinfo.available_timezones()):
+        zone = zoneinfo.ZoneInfo(name)
+        found = (datetime.fromtimestamp(seconds[row], zone).utcoffset() for row in examples)
+        may_fit = [offset.total_seconds() for offset in found if offset is not None]
+        if may_fit == offsets[examples].tolist() and (offsets_in(zone, seconds) == offsets).all():
+            return replace(field, zone=name)
+    return field
+
+
+def _in_local_time(
+    field: Field, fields: Sequence[Field], table: Values, values: np.ndarray, present: np.ndarray
+) -> Field:
+    """Change `values` in place. Local times carry the zone UTC, so that rules read them as is."""
+    stored = field.column.type
+    step = float(stored.unit)
+    if field.styles is not None:
+        offsets = Styles(field, fields, table).offsets
+    else:
+        offsets = offsets_in(stored.zone or UTC, values * step)
+    local = np.where(present, np.rint(values + offsets / step), 0)
+    steps_a_day = float(SECONDS_A_DAY / stored.unit)
+    are_dates = steps_a_day > 1 and not (local % steps_a_day).any()
+    if not (are_dates or offsets.any()):
+        return field
+    values[:] = local / steps_a_day if are_dates else local
+    local_type = stored._replace(zone=UTC, step=SECONDS_A_DAY if are_dates else stored.step)
+    return replace(field.with_type(local_type), instants=stored)
+
+
+def _on_a_coarser_grid(
+    field: Field, values: np.ndarray, present: np.ndarray, min_count: int
+) -> Field:
+    """Round `values` in place, if only strays lie off a coarser grid than the column's.
+
+    Strays are too few to be kept, or they lie on no grid nearby, as halves among whole numbers do.
+    """
+    column_type, stored = field.column.type, field.template.type
+    can_stray = is_text(field.template) or pa.types.is_floating(stored)
+    if column_type.kind != "number" or column_type.step == 1 or field.identifier or not can_stray:
+        return field
+    levels, counts = np.unique(values[present], return_counts=True)
+    noise = 4 * field.column.format.epsilon * np.abs(levels)
+
+    def strays(places: int) -> np.ndarray:
+        return np.asarray(np.abs(levels - np.round(levels, places)) > noise)
+
+    finest = len(str(column_type.scale)) - 1 if column_type.step else MOST_PLACES + 1
+    # The grid must be far wider than the floats' own, or any number would seem to lie on it.
+    for places in (n for n in range(finest) if len(levels) and noise.max() * 10**n < 1e-2):
+        off = strays(places)
+        are_few = counts[off].sum() < min_count or 2 * strays(places + 2).sum() > off.sum()
+        if off.mean() <= _MOST_STRAYS and are_few:
+            values[:] = np.round(values, places)
+            if field.column.format.narrow:
+                values[:] = values.astype(np.float32)
+            return field.with_type(TYPES[f"decimal({places})"])
+    return field
+
+
+def _breaks_rules(document: Document, fields: Sequence[Field], table: Values) -> bool:
+    try:
+        rules = Enforcement([document], fields)
+        rules.plan()
+    except CdgmcError:
+        return True
+    return rules.check(table).cvr > _MOST_BROKEN

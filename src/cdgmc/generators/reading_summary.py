@@ -1,0 +1,71 @@
+"""Tell how each column was read, so that a misreading is seen before the training."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from cdgmc.grammar.source import printable
+from cdgmc.grammar.spelling import quote
+from cdgmc.tables.columns.base import is_text
+from cdgmc.tables.columns.times import DATE_LENGTH
+from cdgmc.tables.fields import Field
+
+_MOST_NAMES = 40  # of one type
+
+
+def types_read(fields: Sequence[Field]) -> dict[str, str]:
+    """Each column's type, by the names that `--type` takes."""
+    return {str(field.name): _type_name(field) for field in fields if not field.is_hidden}
+
+
+def summary(fields: Sequence[Field]) -> str:
+    by_type = defaultdict(list)
+    for field in (field for field in fields if not field.is_hidden):
+        detail = _detail(field, fields)
+        by_type[_type_name(field)].append(
+            quote(str(field.name)) + (f" ({detail})" if detail else "")
+        )
+    lines = ["read the columns as follows; --type COLUMN=TYPE corrects one"]
+    for kind, names in sorted(by_type.items()):
+        more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+        text = printable(", ".join(names[:_MOST_NAMES]) + more)
+        lines += textwrap.wrap(
+            text,
+            100,
+            initial_indent=f"  {kind:<12}",
+            subsequent_indent=" " * 14,
+            break_on_hyphens=False,
+        )
+    return "\n".join(lines)
+
+
+def _type_name(field: Field) -> str:
+    if field.identifier:
+        return "identifier"
+    if field.column.type.kind == "unknown":
+        return "blank"
+    return "boolean" if field.column.type.limits == (0, 1) else field.column.type.name
+
+
+def _detail(field: Field, fields: Sequence[Field]) -> str:
+    """Made-up cells only."""
+    column_type, reading = field.column.type, field.column.reading
+    if field.identifier:
+        return f"fresh, as {field.identifier.cells(0, 1, 0)[0]}"
+    if field.is_category:
+        return f"{len(column_type.labels):,}"
+    if field.styles is not None:
+        if field.column.type.zone:
+            return "local times" if field.instants else "with offsets"
+        is_partial = any(len(s) < DATE_LENGTH for s in fields[field.styles].column.type.labels)
+        return "partial dates" if is_partial else ""
+    if field.instants:
+        return f"local times in {field.instants.zone}"
+    if not is_text(field.template) or field.template.null_count or reading.date_format:
+        return reading.date_format or ""
+    example: str = field.template[0].as_py()
+    if column_type.kind == "duration" and example.count(":") == 1:
+        return "hours:minutes"
+    is_dressed = reading.kind == "number" and not example.startswith("0")
+    return f"as {re.sub('[-()]', '', example)}" if is_dressed else ""
