@@ -1,7 +1,6 @@
 """Tell how each column was read, so that a misreading is seen before the training."""
 
 import re
-import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,6 +10,7 @@ from cdgmc.tables.columns.base import is_text
 from cdgmc.tables.columns.times import DATE_LENGTH
 from cdgmc.tables.fields import Field
 
+_WIDTH = 98
 _MOST_NAMES = 40  # of one type
 
 
@@ -28,15 +28,15 @@ def summary(fields: Sequence[Field]) -> str:
         )
     lines = ["read the columns as follows; --type COLUMN=TYPE corrects one"]
     for kind, names in sorted(by_type.items()):
-        more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-        text = printable(", ".join(names[:_MOST_NAMES]) + more)
-        lines += textwrap.wrap(
-            text,
-            100,
-            initial_indent=f"  {kind:<12}",
-            subsequent_indent=" " * 14,
-            break_on_hyphens=False,
-        )
+        if len(names) > _MOST_NAMES:
+            names = [*names[:_MOST_NAMES], f"and {len(names) - _MOST_NAMES:,} more"]
+        lines.append(f"  {kind:<12}{printable(names[0])}")
+        for name in map(printable, names[1:]):
+            if len(lines[-1]) + len(name) < _WIDTH:
+                lines[-1] += f", {name}"
+            else:
+                lines[-1] += ","
+                lines.append(" " * 14 + name)
     return "\n".join(lines)
 
 
