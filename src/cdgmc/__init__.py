@@ -28,7 +28,32 @@ __all__ = [
 
 
 def load(path: StrPath, *, device: str = "cpu") -> "Generator":
-    """Read a model that `save` or `cdgmc fit` wrote."""
+    """Read a model that `Generator.save` or `cdgmc fit` wrote.
+
+    Parameters
+    ----------
+    path : path
+        The model file.
+    device : str, default="cpu"
+        Where it will sample.
+
+    Returns
+    -------
+    Generator
+        A fitted model, with its rules.
+
+    Examples
+    --------
+    >>> import cdgmc, tempfile, pandas as pd
+    >>> from cdgmc.generators import Autoregressive
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> model = Autoregressive(rules="high >= low", epochs=1).fit(real)
+    >>> folder = tempfile.TemporaryDirectory()
+    >>> model.save(f"{folder.name}/model.cdgm")
+    >>> cdgmc.load(f"{folder.name}/model.cdgm").sample(3).shape
+    (3, 2)
+    >>> folder.cleanup()
+    """
     from cdgmc.generators.model_file import load_model
 
     return load_model(path, device)

@@ -9,7 +9,7 @@ from pathlib import Path
 from cdgmc.cli.rule_commands import AddCommand, add_command, add_order_option, add_rule_command
 from cdgmc.errors import CdgmcError, CdgmcWarning
 from cdgmc.files import check_writable, refuse_overwriting, replacing
-from cdgmc.rules import compile_file, read_rules
+from cdgmc.rules import compile_file, contradictions_in, read_rules
 from cdgmc.tables.options import ReadOptions
 
 
@@ -108,7 +108,7 @@ def _suggest(arguments: Namespace) -> int:
 
 def _check(arguments: Namespace) -> int:
     rules = read_rules(arguments.rules)
-    for problem in rules.contradictions():
+    for problem in contradictions_in(rules):
         warnings.warn(f"{problem.message} (in {arguments.rules})", CdgmcWarning, stacklevel=1)
     report = rules.check(arguments.data, **read_options(arguments))
     most = [] if arguments.max_rows is None else [max(arguments.max_rows, 0)]

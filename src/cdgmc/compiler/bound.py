@@ -15,9 +15,32 @@ from cdgmc.plan.steps import Plan
 
 
 class BoundRules:
-    """Only a mistake in the rules is refused at once, as judging a row needs just their formulas.
+    """Rules together with their columns' types. `Rules.bind` makes them.
 
+    Only a mistake in the rules is refused at once, as judging a row needs just their formulas.
     What keeps them from having a plan waits in `obstacles` until one is asked for.
+
+    Parameters
+    ----------
+    document : Document
+        The parsed rules.
+    types : mapping of str to ColumnType
+        Of at least the ruled columns.
+    find_order : callable, optional
+        Gives the columns that must come first. By default those that the rules declare.
+    avoid_codes : bool, default=False
+        Whether a correction must keep clear of the `missing` codes, as in a table.
+    budget : Budget, optional
+        The work that compiling may take.
+    mistakes : sequence of Problem
+        Found earlier, and reported with any that are found here.
+
+    Examples
+    --------
+    >>> import cdgmc
+    >>> bound = cdgmc.compile("2 * half == whole").bind({"half": "integer", "whole": "integer"})
+    >>> [step.column for step in bound.plan.steps()]
+    ['whole', 'half']
     """
 
     def __init__(

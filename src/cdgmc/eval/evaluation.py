@@ -25,7 +25,16 @@ from cdgmc.tables.options import ReadOptions
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
-    """`to_dict()` has every figure, and so has `evaluation["detection"]["xgboost_auc"]`."""
+    """The result of `evaluate`. It prints as its verdict, and gives its sections by name.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> evaluation = cdgmc.evaluate(real, real.assign(low=3), rules="high >= low")
+    >>> evaluation["rows"]["synthetic"]
+    100
+    """
 
     _results: dict[str, Any]
     _tables: Tables
@@ -37,10 +46,44 @@ class Evaluation:
         return self._results[section]
 
     def to_dict(self) -> dict[str, Any]:
+        """Give every figure, as `evaluate --json` prints them.
+
+        Returns
+        -------
+        dict
+            By section.
+
+        Examples
+        --------
+        >>> import cdgmc, pandas as pd
+        >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+        >>> evaluation = cdgmc.evaluate(real, real.assign(low=3), rules="high >= low")
+        >>> evaluation.to_dict()["protocol"]
+        'quick'
+        """
         return self._results
 
     def to_html(self, path: StrPath, *, real_rows: bool = False) -> None:
-        """One file that opens offline. With `real_rows` its scatter plots show real rows."""
+        """Write the report as one page that opens offline.
+
+        Parameters
+        ----------
+        path : path
+            The file to write.
+        real_rows : bool, default=False
+            Whether the scatter plots show real rows.
+
+        Examples
+        --------
+        >>> import cdgmc, os, tempfile, pandas as pd
+        >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+        >>> evaluation = cdgmc.evaluate(real, real.assign(low=3), rules="high >= low")
+        >>> folder = tempfile.TemporaryDirectory()
+        >>> evaluation.to_html(f"{folder.name}/report.html")
+        >>> os.listdir(folder.name)
+        ['report.html']
+        >>> folder.cleanup()
+        """
         from cdgmc.eval import charts
         from cdgmc.eval.page import write_page
 
@@ -73,9 +116,46 @@ def evaluate(
     random_state: int = 0,
     **options: Unpack[ReadOptions],
 ) -> Evaluation:
-    """Compare a synthetic table with the real one. Each is a DataFrame or a file's path.
+    """Compare a synthetic table with the real one. See docs/evaluation.md.
 
-    `holdout` holds real rows that the generator never saw. See docs/evaluation.md.
+    Parameters
+    ----------
+    real : DataFrame, Table or path
+        A pandas or polars DataFrame, an Arrow Table, or the path of a CSV, Parquet or xlsx file.
+    synthetic : DataFrame, Table or path
+        From any tool, with the same columns.
+    holdout : DataFrame, Table or path, optional
+        Real rows that the generator never saw.
+    rules : Rules or str, optional
+        To check in both tables.
+    target : str, optional
+        The column to predict, for utility.
+    task : {"classification", "regression"}, optional
+        By default the target's type decides.
+    protocol : {"quick", "full"}, default="quick"
+        "full" tunes each model, and is much slower.
+    risk_weight : float, default=1.0
+        Below 1, more rows count as at risk.
+    column_types : mapping of str to str, optional
+        Types by column, in place of those that are read: real, integer, decimal(N), date, datetime,
+        time, duration, category or identifier.
+    random_state : int, default=0
+        For the splits and the models.
+    **options
+        `decimal`, `date_format`, `sheet` and `encoding`, for a table that leaves them unclear.
+
+    Returns
+    -------
+    Evaluation
+        Every figure, and the verdict.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> real = pd.DataFrame({"low": [1, 2, 3, 4] * 25, "high": [2, 2, 5, 6] * 25})
+    >>> evaluation = cdgmc.evaluate(real, real.assign(low=3), rules="high >= low")
+    >>> evaluation["rules"]["cvr"]
+    0.5
     """
     _validate(protocol, risk_weight, random_state)
     document = without_identifiers(document_of(rules), column_types)
@@ -116,7 +196,7 @@ def evaluate(
         "privacy": copying(tables, column, float(risk_weight), seed),
         "unmeasured": unmeasured,
     }
-    files = [each for each in (real, synthetic, holdout) if isinstance(each, str | os.PathLike)]
+    files = [data for data in (real, synthetic, holdout) if isinstance(data, str | os.PathLike)]
     return Evaluation({"verdict": judge(results)} | results, tables, rule_shapes, pairs, files)
 
 

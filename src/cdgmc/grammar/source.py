@@ -49,7 +49,24 @@ class Span(NamedTuple):
 
 
 class RuleError(CdgmcError):
-    """Rules that cannot be compiled. `lines` are the lines at fault."""
+    r"""Rules that cannot be compiled.
+
+    Parameters
+    ----------
+    message : str
+        Every mistake, with its place and a hint.
+    lines : tuple of int
+        The lines at fault.
+
+    Examples
+    --------
+    >>> import cdgmc
+    >>> try:
+    ...     cdgmc.compile("a >= 0\na * b >= 1")
+    ... except cdgmc.RuleError as error:
+    ...     print(error.lines)
+    (2,)
+    """
 
     def __init__(self, message: str, lines: tuple[int, ...] = ()) -> None:
         super().__init__(message)

@@ -51,7 +51,30 @@ _SEARCHES = {
 def suggest(
     data: Any, *, column_types: Mapping[str, str] | None = None, **options: Unpack[ReadOptions]
 ) -> str:
-    """Rule text that holds on a DataFrame, or on the file at a path."""
+    """Propose rules that hold on a table. See docs/suggest.md.
+
+    Parameters
+    ----------
+    data : DataFrame, Table or path
+        A pandas or polars DataFrame, an Arrow Table, or the path of a CSV, Parquet or xlsx file.
+    column_types : mapping of str to str, optional
+        Types by column, in place of those that are read: real, integer, decimal(N), date, datetime,
+        time, duration, category or identifier.
+    **options
+        `decimal`, `date_format`, `sheet` and `encoding`, for a table that leaves them unclear.
+
+    Returns
+    -------
+    str
+        The text of a rule file. It comes from the data, and can reveal facts about it.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> table = pd.DataFrame({"fee": [1, 5, 2] * 20, "base": [4, 9, 7, 3] * 15})
+    >>> "total == fee + base" in cdgmc.suggest(table.eval("total = fee + base"))
+    True
+    """
     no_rules = parse_document("")
     table = load_table(data, no_rules, Options(**options))
     if len(table.header) > MOST_COLUMNS:
@@ -62,18 +85,18 @@ def suggest(
             states[Styles(field, fields, numbers).lengths < DATE_LENGTH] = MISSING
     columns = list(zip(fields, *numbers, strict=True))[: len(table.header)]
     every = [Variable(position, *column) for position, column in enumerate(columns)]
-    variables = [each for each in every if _can_have_rules(each)]
+    variables = [variable for variable in every if _can_have_rules(variable)]
     types = list(declarations(variables))
     sections = {
-        title: [each for each in search(variables) if each.is_worth_showing]
+        title: [rule for rule in search(variables) if rule.is_worth_showing]
         for title, search in _SEARCHES.items()
     }
-    holding = [each.text for found in sections.values() for each in found if not each.violations]
+    holding = [rule.text for found in sections.values() for rule in found if not rule.violations]
     needed, is_pruned = _without_implied(list(dict.fromkeys(holding)), variables)
     kept, left_out = _compilable(needed, types, variables)
     violations = _exact_violations(types, kept, table)
     lines = [f"# {line}" for line in WARNING.splitlines()]
-    if others := [repr(each.field.name) for each in every if each not in variables]:
+    if others := [repr(variable.field.name) for variable in every if variable not in variables]:
         lines.append(
             printable(f"# Left out as empty, identifiers, text or oddly named: {', '.join(others)}")
         )
@@ -81,18 +104,18 @@ def suggest(
     lines += ["", "# Types", *types] if types else []
     for title, found in sections.items():
         checked = [
-            each._replace(violations=violations.pop(each.text, each.violations))
-            for each in found
-            if each.violations or each.text in violations
+            rule._replace(violations=violations.pop(rule.text, rule.violations))
+            for rule in found
+            if rule.violations or rule.text in violations
         ]
         reasons = {rule.text: left_out[rule.text] for rule in found if rule.text in left_out}
         lines += _section(title, checked, reasons)
     return "\n".join([*lines, ""])
 
 
-def _can_have_rules(each: Variable) -> bool:
-    is_named = each.name.isprintable() and str(each.field.name).strip()
-    return bool(is_named and each.field.identifier is None and len(each.levels))
+def _can_have_rules(variable: Variable) -> bool:
+    is_named = variable.name.isprintable() and str(variable.field.name).strip()
+    return bool(is_named and variable.field.identifier is None and len(variable.levels))
 
 
 def _types_in(document: Document, variables: Sequence[Variable]) -> dict[str, ColumnType]:
@@ -102,7 +125,7 @@ def _types_in(document: Document, variables: Sequence[Variable]) -> dict[str, Co
 
 def _without_implied(rules: Sequence[str], variables: Sequence[Variable]) -> tuple[list[str], bool]:
     """The rules that were not found to follow from others, and whether the search finished."""
-    with_gaps = {str(each.field.name) for each in variables if not each.present.all()}
+    with_gaps = {str(variable.field.name) for variable in variables if not variable.present.all()}
     document = parse_document("\n".join(rules))
     needed, is_finished = dict(enumerate(rules)), True
     try:
@@ -153,7 +176,7 @@ def _exact_violations(types: Sequence[str], rules: Sequence[str], table: Table) 
 def _section(title: str, found: Sequence[Candidate], left_out: Mapping[str, str]) -> list[str]:
     lines = [f"{c.text}  # holds in {c.rows:,} rows" for c in found if not c.violations]
     lines += [f"# {text}  # left out: {reason}" for text, reason in left_out.items()]
-    nearly = sorted((c for c in found if c.violations), key=lambda each: each.violations)
+    nearly = sorted((c for c in found if c.violations), key=lambda rule: rule.violations)
     lines += [
         f"# {c.text}  # fails in {c.violations:,} of {c.rows:,} rows" for c in nearly[:_MOST_NEARLY]
     ]

@@ -14,9 +14,30 @@ from cdgmc.tables.formats.memory import MemoryTable, joined_changes
 
 
 class Repaired(NamedTuple):
+    r"""The result of `Rules.repair_with_report`.
+
+    Attributes
+    ----------
+    frame : DataFrame or Table
+        The valid rows.
+    report : RepairReport
+        What changed.
+    rejected : DataFrame or Table
+        The rows that were set aside, as they came.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+    >>> rules = cdgmc.compile("fixed low\nlow <= 3")
+    >>> result = rules.repair_with_report(frame, set_aside=True)
+    >>> len(result.frame), result.rejected.index.tolist()
+    (1, [1])
+    """
+
     frame: Any
     report: RepairReport
-    rejected: Any  # the rows that were set aside, as they came
+    rejected: Any
 
 
 def repair_frame(

@@ -26,15 +26,58 @@ class Verdicts(NamedTuple):
 
 @dataclass(frozen=True)
 class RuleResult:
+    """What `Rules.check` found of one rule.
+
+    Attributes
+    ----------
+    line : int
+        Where the rule stands.
+    text : str
+        The rule, on one line.
+    violations : int
+        The rows in which it is false.
+    skipped : int
+        The rows in which a missing cell or a partial date leaves it unknown.
+    ties : int
+        The violations that >= or <= in place of > or < would allow.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+    >>> report = cdgmc.compile("high >= low").check(frame)
+    >>> report.rules[0].text, report.rules[0].violations
+    ('high >= low', 1)
+    """
+
     line: int
     text: str
     violations: int
-    skipped: int  # rows where a missing cell leaves the rule unknown
-    ties: int  # violations that >= or <= in place of > or < would allow
+    skipped: int
+    ties: int
     _parts: Sequence[tuple[int, np.ndarray]] = field(repr=False, compare=False)
 
     def failing_rows(self, most: int | None = None) -> np.ndarray:
-        """Positions of the violating rows, counted from 0 as `DataFrame.iloc` does."""
+        """Find the rows that break this rule.
+
+        Parameters
+        ----------
+        most : int, optional
+            How many to give at most.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their positions, counted from 0 as `DataFrame.iloc` does.
+
+        Examples
+        --------
+        >>> import cdgmc, pandas as pd
+        >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+        >>> report = cdgmc.compile("high >= low").check(frame)
+        >>> report.rules[0].failing_rows().tolist()
+        [1]
+        """
         found = [np.empty(0, np.intp)]
         for start, words in self._parts:
             found.append(start + masks.rows_in(words))
@@ -44,8 +87,29 @@ class RuleResult:
 
 
 class CheckReport:
-    """`cvr` is the share of rows that break a rule, `cvc` the share of rules that a row breaks,
-    and `scvc` the share of rules that the average row breaks."""
+    """What `Rules.check` found.
+
+    Attributes
+    ----------
+    rows, violating_rows : int
+        All rows, and those that break a rule.
+    cvr : float
+        The share of rows that break a rule.
+    cvc : float
+        The share of rules that some row breaks.
+    scvc : float
+        The share of rules that the average row breaks.
+    rules : list of RuleResult
+        Every rule, and each declared type that a cell breaks.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+    >>> report = cdgmc.compile("high >= low").check(frame)
+    >>> report.violating_rows, report.cvr
+    (1, 0.5)
+    """
 
     def __init__(
         self, statements: Sequence[Rule], listed: Collection[int], parts: Iterable[Verdicts]
@@ -81,7 +145,27 @@ class CheckReport:
         )
 
     def failing_rows(self, most: int | None = None) -> np.ndarray:
-        """Positions of the rows that break any rule, counted from 0 as `DataFrame.iloc` does."""
+        """Find the rows that break any rule.
+
+        Parameters
+        ----------
+        most : int, optional
+            How many to give at most.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their positions, counted from 0 as `DataFrame.iloc` does.
+
+        Examples
+        --------
+        >>> import cdgmc, pandas as pd
+        >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+        >>> report = cdgmc.compile("high >= low").check(frame)
+        >>> frame.iloc[report.failing_rows()]
+           low  high
+        1    5     3
+        """
         return self._any.failing_rows(most)
 
     @property
@@ -95,7 +179,26 @@ class CheckReport:
         )
 
     def to_dict(self, most_rows: int = 100) -> dict[str, Any]:
-        """The JSON form. Its row numbers count from 1."""
+        """Give the report as `check --json` prints it.
+
+        Parameters
+        ----------
+        most_rows : int, default=100
+            How many failing rows to list for each rule.
+
+        Returns
+        -------
+        dict
+            Its row numbers count from 1.
+
+        Examples
+        --------
+        >>> import cdgmc, pandas as pd
+        >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+        >>> report = cdgmc.compile("high >= low").check(frame)
+        >>> report.to_dict()["failing_rows"]
+        [2]
+        """
         rules = [
             {key: value for key, value in vars(rule).items() if not key.startswith("_")}
             | {"failing_rows": (rule.failing_rows(most_rows) + 1).tolist()}
@@ -106,6 +209,26 @@ class CheckReport:
         return totals | {"failing_rows": failing, "rules": rules}
 
     def describe(self, most_rows: int = 10) -> str:
+        """Give the report as `check` prints it.
+
+        Parameters
+        ----------
+        most_rows : int, default=10
+            How many failing rows to list for each rule.
+
+        Returns
+        -------
+        str
+            It lists the broken rules, and counts the others.
+
+        Examples
+        --------
+        >>> import cdgmc, pandas as pd
+        >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+        >>> report = cdgmc.compile("high >= low").check(frame)
+        >>> report.describe().splitlines()[0][:24]
+        '1 of 2 rows break a rule'
+        """
         lines = [
             f"{self.violating_rows:,} of {self.rows:,} rows break a rule "
             f"(CVR {self.cvr:.2%}, CVC {self.cvc:.2%}, sCVC {self.scvc:.2%})",
@@ -160,10 +283,30 @@ class ColumnChange(NamedTuple):
 
 @dataclass(frozen=True)
 class RepairReport:
+    """What a repair changed.
+
+    Attributes
+    ----------
+    rows, rows_changed, cells_changed : int
+        Counts.
+    columns : mapping of str to ColumnChange
+        For each changed column: `cells`, and their `mean` and `largest` change in its `unit`.
+    set_aside : tuple of int
+        The positions of the rows that cannot be repaired, from 0.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd
+    >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+    >>> report = cdgmc.compile("high >= low").repair_with_report(frame).report
+    >>> report.rows_changed, report.columns["high"].largest
+    (1, 2.0)
+    """
+
     rows: int = 0
     rows_changed: int = 0
     columns: Mapping[str, ColumnChange] = field(default_factory=dict)
-    set_aside: tuple[int, ...] = ()  # positions of the rows that cannot be repaired, from 0
+    set_aside: tuple[int, ...] = ()
 
     @property
     def cells_changed(self) -> int:
@@ -182,7 +325,21 @@ class RepairReport:
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON form. Its row numbers count from 1."""
+        """Give the report as `repair --json` prints it.
+
+        Returns
+        -------
+        dict
+            Its row numbers count from 1.
+
+        Examples
+        --------
+        >>> import cdgmc, pandas as pd
+        >>> frame = pd.DataFrame({"low": [1, 5], "high": [2, 3]})
+        >>> report = cdgmc.compile("high >= low").repair_with_report(frame).report
+        >>> report.to_dict()["columns"]["high"]["max_change"]
+        2.0
+        """
         columns = {
             name: {"cells": c.cells, "mean_change": c.mean, "max_change": c.largest, "unit": c.unit}
             for name, c in self.columns.items()

@@ -44,9 +44,31 @@ class Place(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """An encoded row is all scalars, in about [-1, 1], and then all one-hot groups.
+    """Turns a table into the matrix that a network reads and writes, and back. `fit` makes one.
 
-    A missing cell has zeros for its value, beside a group that says that it is missing.
+    An encoded row is all scalars, in about [-1, 1], and then all one-hot groups. A missing cell
+    has zeros for its value, beside a group that says that it is missing.
+
+    Parameters
+    ----------
+    fields : sequence of Field
+        The table's columns.
+    codes : sequence of Code
+        How each of them is encoded.
+
+    Attributes
+    ----------
+    width : int
+        The length of an encoded row.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from cdgmc.generators import Encoder
+    >>> real = pd.DataFrame({"size": [0.5 * n for n in range(100)], "kind": ["a", "b"] * 50})
+    >>> encoder, encoded = Encoder.fit(real)
+    >>> encoder.width
+    3
     """
 
     presence: Tensor
@@ -69,9 +91,9 @@ class Encoder(nn.Module):
         self.starts: list[int] = np.cumsum([0, *sizes]).tolist()  # of the groups, after the scalars
         self.width = self.scalars + self.groups.width
         presence = torch.full((self.width,), self.width)
-        for at, (code, place) in enumerate(zip(codes, self.places, strict=True)):
+        for column, (code, place) in enumerate(zip(codes, self.places, strict=True)):
             if place.states is not None and code.states[0] == PRESENT:
-                presence[self.value_positions(at)] = self.scalars + self.starts[place.states]
+                presence[self.value_positions(column)] = self.scalars + self.starts[place.states]
         self._has_gaps = bool((presence < self.width).any())
         self.register_buffer("presence", presence, persistent=False)
 
@@ -86,10 +108,39 @@ class Encoder(nn.Module):
         min_count: int | None = None,
         random_state: int = 0,
     ) -> tuple["Encoder", Tensor]:
-        """An encoder for a frame, and the frame encoded.
+        """Make an encoder for a table.
 
-        With `modes` of 1, numbers are scaled by their range; with more, by a mixture's modes.
-        What fewer than `min_count` rows share is left out, as it is by the generators.
+        Parameters
+        ----------
+        data : DataFrame or Table
+            A pandas or polars DataFrame, or an Arrow Table.
+        rules : Rules, optional
+            Those of the layer that it will be used with.
+        modes : int, default=1
+            With 1, numbers are scaled by their range; with more, by the modes of a mixture.
+        column_types : mapping of str to str, optional
+            Types by column, in place of those that are read: real, integer, decimal(N), date,
+            datetime, time, duration, category or identifier.
+        min_count : int, optional
+            What fewer rows share is left out, as it is by the generators.
+        random_state : int, default=0
+            For the mixtures, and for the rows whose labels are left out.
+
+        Returns
+        -------
+        encoder : Encoder
+            For this table.
+        encoded : Tensor
+            Its rows, of shape (rows, encoder.width).
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from cdgmc.generators import Encoder
+        >>> real = pd.DataFrame({"size": [0.5 * n for n in range(100)], "kind": ["a", "b"] * 50})
+        >>> encoder, encoded = Encoder.fit(real)
+        >>> encoded.shape
+        torch.Size([100, 3])
         """
         document = without_identifiers(document_of(rules), column_types)
         fields, table = read_table(memory_table(data, Options()), document, column_types or {})
@@ -113,8 +164,8 @@ class Encoder(nn.Module):
         ruled = set(locate(document, [str(field.name) for field in fields]).values())
         learn = partial(learn_code, modes=modes, min_count=min_count, seed=seed)
         codes = [
-            learn(field, table.values[at], table.states[at], is_ruled=at in ruled)
-            for at, field in enumerate(fields)
+            learn(field, table.values[column], table.states[column], is_ruled=column in ruled)
+            for column, field in enumerate(fields)
         ]
         return cls(fields, codes)
 
@@ -153,8 +204,8 @@ class Encoder(nn.Module):
                     present, offsets / np.take(code.spreads, chosen), 0
                 )
             if place.group is not None:
-                own = self.starts[place.group] + chosen
-                hot[:, place.group] = np.where(present, own, self.groups.width)
+                places = self.starts[place.group] + chosen
+                hot[:, place.group] = np.where(present, places, self.groups.width)
             if place.states is not None:
                 hot[:, place.states] = self.starts[place.states] + np.searchsorted(
                     code.states, states
@@ -168,7 +219,30 @@ class Encoder(nn.Module):
         return torch.cat([scalars, hot.scatter_(1, rows.hot[index].long(), 1.0)[:, :-1]], 1)
 
     def activate(self, outputs: Tensor, random: torch.Generator) -> Tensor:
-        """A network's outputs as encoded rows: tanh, and a Gumbel softmax for each group."""
+        """Turn a network's outputs into encoded rows.
+
+        Parameters
+        ----------
+        outputs : Tensor
+            Of shape (rows, width).
+        random : torch.Generator
+            For the Gumbel noise.
+
+        Returns
+        -------
+        Tensor
+            With tanh on the scalars, and a Gumbel softmax on each group.
+
+        Examples
+        --------
+        >>> import pandas as pd, torch
+        >>> from cdgmc.generators import Encoder
+        >>> real = pd.DataFrame({"size": [0.5 * n for n in range(100)], "kind": ["a", "b"] * 50})
+        >>> encoder, encoded = Encoder.fit(real)
+        >>> rows = encoder.activate(torch.randn(8, encoder.width), torch.Generator())
+        >>> bool(rows.abs().max() <= 1)
+        True
+        """
         scalars, logits = outputs.tensor_split([self.scalars], 1)
         soft = self.groups.softmax((logits + gumbel_like(logits, random)) / TEMPERATURE)
         return torch.cat([scalars.tanh(), soft], 1)
@@ -180,7 +254,27 @@ class Encoder(nn.Module):
         return nn.functional.pad(encoded, (0, 1), value=1.0).index_select(1, self.presence)
 
     def blank(self, encoded: Tensor) -> Tensor:
-        """Zero the values of missing cells, as they are in real rows."""
+        """Zero the values of missing cells, as they are in real rows.
+
+        Parameters
+        ----------
+        encoded : Tensor
+            Rows that a network made.
+
+        Returns
+        -------
+        Tensor
+            Of the same shape.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from cdgmc.generators import Encoder
+        >>> real = pd.DataFrame({"size": [0.5 * n for n in range(100)], "kind": ["a", "b"] * 50})
+        >>> encoder, encoded = Encoder.fit(real)
+        >>> encoder.blank(encoded).equal(encoded)
+        True
+        """
         return encoded * self.present(encoded) if self._has_gaps else encoded
 
     def draw(self, scalars: Tensor, logits: Tensor, random: torch.Generator) -> Rows:
@@ -211,7 +305,29 @@ class Encoder(nn.Module):
         return table
 
     def decode(self, encoded: Tensor) -> Any:
-        """Encoded rows as a frame like the training one."""
+        """Turn encoded rows into a table.
+
+        Parameters
+        ----------
+        encoded : Tensor
+            Of shape (rows, width).
+
+        Returns
+        -------
+        DataFrame or Table
+            With the training table's columns and dtypes.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from cdgmc.generators import Encoder
+        >>> real = pd.DataFrame({"size": [0.5 * n for n in range(100)], "kind": ["a", "b"] * 50})
+        >>> encoder, encoded = Encoder.fit(real)
+        >>> encoder.decode(encoded[50:52])
+           size kind
+        0  25.0    a
+        1  25.5    b
+        """
         scalars, soft = encoded.detach().tensor_split([self.scalars], 1)
         table = self.values(Rows(scalars, self.groups.argmax(soft)))
         restore(self.fields, table)

@@ -16,9 +16,29 @@ from cdgmc.tables.header import as_positions, match_header
 class Constrain(nn.Module):
     """Decodes rows to real units in float64, corrects them, and encodes them again.
 
-    `layer` is from `Rules.layer` or a generated module, and its columns are the encoder's by name.
     Gradients flow through all three steps. Rows may be on another device than this module, which
     stays on the CPU if theirs has no float64.
+
+    Parameters
+    ----------
+    encoder : Encoder
+        Of the rows that it is called on.
+    layer : torch.nn.Module
+        From `Rules.layer` or a generated module.
+    positions : dict of str to int, optional
+        Where the layer's columns are in the encoder's table. By default they are found by name.
+
+    Examples
+    --------
+    >>> import cdgmc, pandas as pd, torch
+    >>> from cdgmc.generators import Constrain, Encoder
+    >>> rules = cdgmc.compile("high >= low")
+    >>> real = pd.DataFrame({"low": [0.5 * n for n in range(100)]}).eval("high = low + 1")
+    >>> encoder, _ = Encoder.fit(real, rules)
+    >>> constrain = Constrain(encoder, rules.layer())
+    >>> fake = encoder.decode(constrain(torch.rand(50, encoder.width)))
+    >>> rules.check(fake).violating_rows
+    0
     """
 
     scalar_of: Tensor
@@ -41,8 +61,8 @@ class Constrain(nn.Module):
         super().__init__()
         self.layer, names = layer, list(layer.plan.order)
         positions = positions or _positions(encoder, layer.plan)
-        at = [positions[name] for name in names]
-        codes, places = [encoder.codes[n] for n in at], [encoder.places[n] for n in at]
+        ruled = [positions[name] for name in names]
+        codes, places = [encoder.codes[n] for n in ruled], [encoder.places[n] for n in ruled]
         most = max((len(code.centres) for code in codes), default=1)
 
         def table(rows: list[list[Any]], dtype: torch.dtype = torch.float64) -> Tensor:
@@ -51,8 +71,8 @@ class Constrain(nn.Module):
             return torch.tensor(padded, dtype=dtype).view(len(rows), most)
 
         groups = [encoder.group_positions(place.group) for place in places]
-        owner = torch.full((encoder.width,), len(at))
-        numbering = torch.zeros(encoder.width, len(at))
+        owner = torch.full((encoder.width,), len(ruled))
+        numbering = torch.zeros(encoder.width, len(ruled))
         for number, members in enumerate(groups):
             owner[members] = number
             numbering[members, number] = torch.arange(float(len(members)))
@@ -62,7 +82,7 @@ class Constrain(nn.Module):
             [[s / SPREADS for s in c.spreads] or [1.0] * len(c.centres) for c in codes]
         )
         weights = table([c.weights if c.spreads else [1.0] * len(c.centres) for c in codes])
-        scales = [encoder.fields[column].column.format.scale for column in at]
+        scales = [encoder.fields[column].column.format.scale for column in ruled]
         buffers = {
             "scalar_of": torch.tensor([place.scalar or 0 for place in places], dtype=torch.int64),
             "moving": torch.tensor(moving, dtype=torch.int64),
@@ -70,7 +90,7 @@ class Constrain(nn.Module):
             "choices": table([members or [0] for members in groups], torch.int64),
             "owner": owner,
             "numbering": numbering,
-            "firsts": torch.arange(len(at)) * most,
+            "firsts": torch.arange(len(ruled)) * most,
             "centres": table([code.centres for code in codes]),
             "spreads": table([code.spreads or [0.0] * len(code.centres) for code in codes]),
             "deviations": deviations,
