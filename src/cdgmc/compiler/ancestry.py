@@ -26,7 +26,7 @@ class Ancestry:
         self._eliminated |= self._bit(column)
 
     def of(self, bound: Clause) -> Lineage:
-        key = bound.atoms[0][:2]
+        key = bound.atoms[0].expression
         if key not in self._lineages:
             columns = sum(self._bit(name) for name, _ in bound.atoms[0].terms)
             self._lineages[key] = 1 << self._originals, columns
@@ -44,8 +44,9 @@ class Ancestry:
         if rival:
             self.of(rival)
         # A bound that arises twice keeps what both ways share, so the test errs towards keeping.
-        originals, columns = self._lineages.get(bound.atoms[0][:2], lineage)
-        self._lineages[bound.atoms[0][:2]] = originals & lineage[0], columns | lineage[1]
+        key = bound.atoms[0].expression
+        originals, columns = self._lineages.get(key, lineage)
+        self._lineages[key] = originals & lineage[0], columns | lineage[1]
 
     def _bit(self, column: str) -> int:
         return self._column_bits.setdefault(column, 1 << len(self._column_bits))

@@ -64,7 +64,7 @@ def make_atom(
 def implies(first: Atom, second: Atom) -> bool:
     """Whether `first` implies `second` by their constants alone, tolerances included."""
     if second.relation in EQUALITIES:
-        return first[:3] == second[:3]
+        return first.comparison == second.comparison
     if first.relation in EQUALITIES:
         return any(implies(half, second) for half in first.halves())
     if first.terms != second.terms:

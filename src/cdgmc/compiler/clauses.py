@@ -62,7 +62,7 @@ def disjunction(atoms: Iterable[Atom | bool], grids: Container[str]) -> tuple[At
         if atom is False:
             continue
         is_point = atom.relation in EQUALITIES
-        key = atom[:3] if is_point else (atom.terms, TOLERANCE_SIGN[atom.relation])
+        key = atom.comparison if is_point else (atom.terms, TOLERANCE_SIGN[atom.relation])
         if key not in weakest or implies(weakest[key], atom):
             weakest[key] = atom
     for atom in weakest.values() if len(weakest) > 1 else ():
@@ -120,7 +120,9 @@ def to_clauses(formula: Formula, rule: int, grids: Container[str], budget: Budge
         if shared is None or not all(converted):
             return []
         result = [(shared, part.reads.union(*(reads for _, reads in single)))]
-        for choices in (clauses for clauses in converted if len(clauses) > 1):
+        for choices in converted:
+            if len(choices) == 1:
+                continue  # it is in `shared`
             merged: dict[tuple[tuple[Atom, ...], frozenset[str]], None] = {}
             for (atoms, reads), (more, more_reads) in product(result, choices):
                 budget.spend(10 + weight(atoms + more))
@@ -142,7 +144,8 @@ def _by_cases(formula: Formula) -> Formula | None:
     if len(options) < 4:
         return None
     conjuncts = [
-        list(_flattened(o)) if isinstance(o, Formula) and o.every else [o] for o in options
+        list(_flattened(option)) if isinstance(option, Formula) and option.every else [option]
+        for option in options
     ]
     points = [
         {
@@ -166,7 +169,7 @@ def _by_cases(formula: Formula) -> Formula | None:
     for key, rest in rests.items():
         atom = next(key.atoms())
         relation, step = (">=", 1) if atom.relation == "==" else (">>", 0)
-        sides = (Atom(h.terms, h.constant - step, relation) for h in atom.halves())
+        sides = (Atom(half.terms, half.constant - step, relation) for half in atom.halves())
         cases.append(join(False, [Formula(False, tuple(sides), key.reads), *rest]))
     # With that column missing, the rule is still false if every combination fails elsewhere.
     anyway = join(False, chain(*rests.values()))

@@ -33,7 +33,8 @@ class Elimination:
         self._unplaced: dict[str, list[Clause]] = defaultdict(list)
         self._eliminated: set[str] = set()
         self._exact = True
-        distinct = {(c.atoms, c.reads): c for c in reversed(self._clauses) if not c.derived}
+        written = [clause for clause in self._clauses if not clause.derived]
+        distinct = {(clause.atoms, clause.reads): clause for clause in reversed(written)}
         for clause in reversed(distinct.values()):
             for name in columns_of(clause):
                 self._unplaced[name].append(clause)
@@ -42,7 +43,9 @@ class Elimination:
 
     def run(self, last_first: Iterable[str]) -> Group:
         steps = [self._eliminate(column) for column in last_first][::-1]
-        tolerant = any(TOLERANCE_SIGN[a.relation] for c in self._clauses for a in c.atoms)
+        tolerant = any(
+            TOLERANCE_SIGN[atom.relation] for clause in self._clauses for atom in clause.atoms
+        )
         derived = any(clause.derived for step in steps for clause in step.clauses)
         written_first = (tolerant and derived) or any(step.lattice for step in steps)
         return Group(tuple(steps), written_first, self._exact)
@@ -58,7 +61,7 @@ class Elimination:
         equations = [clause for clause in clauses if role(clause, column) == "equation"]
         strides = None
         if equations:
-            pivot = min(equations, key=lambda c: _pivot_rank(c.atoms[0], column))
+            pivot = min(equations, key=lambda clause: _pivot_rank(clause.atoms[0], column))
             self._keep(lattice.substitute(wholes + grid, pivot, column))
             derived = list(self._substitute(pivot, clauses, column))
         else:
@@ -82,13 +85,12 @@ class Elimination:
 
     def _limits_of(self, column: str, clauses: Sequence[Clause]) -> tuple[Clause, ...]:
         unplaced = self._unplaced.pop(column, ())
-        written = self._split(
-            (c for c in unplaced if self._eliminated.isdisjoint(columns_of(c))), column
-        )
-        self._system.budget.spend(100 + len(written) * sum(c.derived for c in clauses))
+        ready = (clause for clause in unplaced if self._eliminated.isdisjoint(columns_of(clause)))
+        written = self._split(ready, column)
+        self._system.budget.spend(100 + len(written) * sum(clause.derived for clause in clauses))
         derived = [
             clause
-            for clause in self._split((c for c in clauses if c.derived), column)
+            for clause in self._split((clause for clause in clauses if clause.derived), column)
             if any(atom.room for atom in clause.atoms)
             or not any(subsumes(other, clause) for other in written)
         ]
@@ -96,7 +98,11 @@ class Elimination:
 
     def _split(self, clauses: Iterable[Clause], column: str) -> list[Clause]:
         budget = self._system.budget
-        return [part for c in clauses for part in split_equalities(c, column, self._grids, budget)]
+        return [
+            part
+            for clause in clauses
+            for part in split_equalities(clause, column, self._grids, budget)
+        ]
 
     def _keep(self, wholes: Iterable[lattice.Whole]) -> None:
         reduced = (whole.reduced(self._grids) for whole in wholes)
@@ -139,7 +145,9 @@ class Elimination:
         grids = self._grids | {column} if strides else self._grids
         for clause in self._split(clauses, column):
             if strides:
-                atoms = tuple(lattice.in_strides(a, column, strides, grids) for a in clause.atoms)
+                atoms = tuple(
+                    lattice.in_strides(atom, column, strides, grids) for atom in clause.atoms
+                )
                 clause = derive(atoms, clause, Clause((), strides.rules, reads=strides.reads))
             by_role[role(clause, column)].append(clause)
         lowers, uppers = by_role["lower"], by_role["upper"]
@@ -160,7 +168,9 @@ class Elimination:
         ancestry = self._ancestry
         # Rounding to a grid makes new bounds that no combination gives, so the test is for reals.
         traced = column not in grids
-        upper_lineages = [ancestry.of(c) if traced and is_bound(c) else None for c in uppers]
+        upper_lineages = [
+            ancestry.of(clause) if traced and is_bound(clause) else None for clause in uppers
+        ]
         derived: list[Clause] = []
         for lower in lowers:
             self._system.budget.spend(len(uppers) // 3)
@@ -193,7 +203,10 @@ class Elimination:
         ]
         if column in grids:
             self._exact &= any(
-                all(abs(a.coefficient(column)) == 1 and on_grid(a.terms, grids) for a in side)
+                all(
+                    abs(atom.coefficient(column)) == 1 and on_grid(atom.terms, grids)
+                    for atom in side
+                )
                 for side in (below, above)
             )
         kept = disjunction(atoms, grids)

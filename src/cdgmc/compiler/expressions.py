@@ -79,7 +79,8 @@ class Arithmetic:
         """left - right. Beside a date, a number such as 20200131 is a date too."""
         sides = [self.evaluate(left), self.evaluate(right)]
         for side, node in enumerate((left, right)):
-            if sides[1 - side].moments == 1 and (day := _as_date(node)):
+            is_beside_a_date = sides[1 - side].moments == 1
+            if is_beside_a_date and (day := _as_date(node)):
                 sides[side] = Quantity(rational(self._seconds(day)), "time", 1)
         return self.difference(*sides)
 

@@ -19,17 +19,19 @@ def redundant_rules(
     for clause in system.clauses:
         by_rule[clause.rules[0]].append(clause)
     yield from dict.fromkeys(system.formulas.keys() - by_rule.keys()).items()
-    reads = {i: frozenset().union(*(c.reads for c in clauses)) for i, clauses in by_rule.items()}
+    reads = {
+        index: frozenset().union(*(clause.reads for clause in clauses))
+        for index, clauses in by_rule.items()
+    }
     for group in connected(Clause((), (index,), False, names) for index, names in reads.items()):
         solver = system.solver()
-        kept = {
-            solver.add_optional(by_rule[i]): i for i in sorted(whole.rules[0] for whole in group)
-        }
+        indices = sorted(whole.rules[0] for whole in group)
+        kept = {solver.add_optional(by_rule[index]): index for index in indices}
         for switch, index in reversed(list(kept.items())):
             system.budget.spend(len(kept) // 4)
             risky = with_gaps - reads[index]
             others = [
-                other for other, i in kept.items() if other != switch and not reads[i] & risky
+                other for other, rule in kept.items() if other != switch and not reads[rule] & risky
             ]
             if index in system.formulas and solver.implies(by_rule[index], others):
                 yield index, [kept[cause] for cause in solver.last_core]

@@ -46,7 +46,11 @@ def merge(wholes: Sequence[Whole], column: str) -> tuple[Lattice, list[Whole]]:
             kept, other = other, kept.plus(-(kept.terms[column] // other.terms[column]), other)
         without.append(other)
     pivot = kept.terms[column]
-    terms = sorted((n, plain(-Fraction(v, pivot))) for n, v in kept.terms.items() if n != column)
+    terms = sorted(
+        (name, plain(-Fraction(value, pivot)))
+        for name, value in kept.terms.items()
+        if name != column
+    )
     constant, stride = plain(-Fraction(kept.constant, pivot)), plain(abs(Fraction(1, pivot)))
     return Lattice(tuple(terms), constant, stride, tuple(sorted(kept.rules)), kept.reads), without
 

@@ -60,15 +60,18 @@ def elimination_order(
 ) -> Iterator[str]:
     """The columns, last first. Each choice looks at `working` as the one before left it."""
     free = set(columns).difference(leading)
-    spared = {n for n in free for wish in wishes.get(n, ()) if wish.strong and n in wish.kept}
-    categories = {n for n in free for wish in wishes.get(n, ()) if wish.strong and not wish.moved}
+    strong = [(name, wish) for name in free for wish in wishes.get(name, ()) if wish.strong]
+    spared = {name for name, wish in strong if name in wish.kept}
+    categories = {name for name, wish in strong if not wish.moved}
     open_wishes = {wish for name in free for wish in wishes.get(name, ()) if wish.moved & free}
     waiting = Counter((name, wish.strong) for wish in open_wishes for name in wish.kept)
     wanted = Counter(name for wish in open_wishes for name in wish.moved)
 
     def rank(name: str) -> tuple[int, int, int, int]:
         growth = _growth(working.roles[name])
-        sparing = 2 * (name in spared) + (name in categories) + 2 * bool(waiting[name, True])
+        sparing = 2 if name in spared else 0
+        sparing += 1 if name in categories else 0
+        sparing += 2 if waiting[name, True] else 0
         cost = max(growth - _NEGLIGIBLE_GROWTH, 0) + _SPARING_IS_WORTH * sparing
         return cost, waiting[name, True] + waiting[name, False], growth, -wanted[name]
 

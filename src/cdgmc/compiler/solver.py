@@ -72,7 +72,8 @@ class Solver:
         for column in sorted(name for name in self._names if name not in self._grids):
             reading = sorted(atom for atom in atoms if atom.coefficient(column))
             pivots = [atom for atom in reading if atom.relation in EQUALITIES]
-            lows, highs = ([a for a in reading if a.coefficient(column) * s > 0] for s in (1, -1))
+            lows = [atom for atom in reading if atom.coefficient(column) > 0]
+            highs = [atom for atom in reading if atom.coefficient(column) < 0]
             pairs = product(pivots[:1], reading) if pivots else product(lows, highs)
             tried = list(islice(pairs, _MOST_PAIRS))
             self._budget.spend(len(atoms) + 6 * sum(map(weight, tried)))
@@ -133,6 +134,9 @@ class Solver:
             return f"(to_real {self._name(name)})" if whole else self._name(name)
 
         scale = atom.constant.denominator
-        terms = " ".join(f"(* {literal(value * scale)} {column(n)})" for n, value in atom.terms)
-        relation = "=" if atom.relation in EQUALITIES else ">" if atom.relation in STRICT else ">="
+        terms = " ".join(
+            f"(* {literal(value * scale)} {column(name)})" for name, value in atom.terms
+        )
+        inequality = ">" if atom.relation in STRICT else ">="
+        relation = "=" if atom.relation in EQUALITIES else inequality
         return f"({relation} (+ {terms} {literal(0)}) {literal(-atom.constant.numerator)})"

@@ -40,7 +40,9 @@ class System:
 
     def normalise(self, statements: Iterable[Statement], problems: list[Problem]) -> None:
         """Find the formulas of the rules among these statements."""
-        for rule in (rule for rule in statements if isinstance(rule, RuleStatement)):
+        for rule in statements:
+            if not isinstance(rule, RuleStatement):
+                continue
             with naming_columns(rule.columns(), rule.span):
                 try:
                     self.formulas[self._index[rule.span]] = self._normaliser.rule(rule)

@@ -17,7 +17,9 @@ def role(clause: Clause, column: str) -> str:
     if any(atom.relation in EQUALITIES for atom in reading):
         return "equation" if len(clause.atoms) == 1 else "points"
     sides = {atom.coefficient(column) > 0 for atom in reading}
-    return "hole" if len(sides) == 2 else "lower" if True in sides else "upper"
+    if len(sides) == 2:
+        return "hole"
+    return "lower" if True in sides else "upper"
 
 
 def is_bound(clause: Clause) -> bool:
@@ -79,7 +81,9 @@ class WorkingSet:
             if (same := self._bounds.get(atom.terms)) and implies(same.atoms[0], atom):
                 return None
             against = ((half, self._bounds.get(opposite(half.terms))) for half in atom.halves())
-            reason = next((b for half, b in against if b and excludes(b.atoms[0], half)), None)
+            reason = next(
+                (bound for half, bound in against if bound and excludes(bound.atoms[0], half)), None
+            )
             if reason:
                 reasons.append(reason)
             else:
@@ -90,8 +94,14 @@ class WorkingSet:
         """Remove fresh bounds that others imply. Returns whether one that touches was removed."""
         fresh = [clause for clause in fresh if is_bound(clause) and clause in self]
         bounds = [clause for clause in self._near(fresh) if is_bound(clause)]
-        sides = Counter((n, value > 0) for clause in bounds for n, value in clause.atoms[0].terms)
-        fresh = [c for c in fresh if all(sides[n, value > 0] > 1 for n, value in c.atoms[0].terms)]
+        sides = Counter(
+            (name, value > 0) for clause in bounds for name, value in clause.atoms[0].terms
+        )
+        fresh = [
+            clause
+            for clause in fresh
+            if all(sides[name, value > 0] > 1 for name, value in clause.atoms[0].terms)
+        ]
         if not fresh:
             return False
         implications = Implications([clause.atoms[0] for clause in bounds], self._system.budget)

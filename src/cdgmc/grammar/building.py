@@ -160,7 +160,8 @@ class Builder:
         raise Problem("a missing code is a number", value.span, hint="write: missing -7, -8 in a")
 
     def _places(self, token: Token) -> int:
-        if (places := self._number(token)) not in range(MAX_PLACES + 1):
+        places = self._number(token)
+        if places not in range(MAX_PLACES + 1):
             message = f"decimal places are a whole number from 0 to {MAX_PLACES}"
             hint = "for more places declare the column `real`"
             raise Problem(message, self._span(token), hint=hint)

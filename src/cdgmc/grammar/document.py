@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 
 from cdgmc.grammar.parser import parse
 from cdgmc.grammar.source import Problem, Source, collecting, did_you_mean
@@ -69,7 +70,7 @@ class Document:
     def labels_in_rules(self) -> dict[str, list[str]]:
         """For each column that a rule compares with text, those labels."""
         found: dict[str, set[str]] = {}
-        for node in (node for rule in self.rules for node in rule.walk()):
+        for node in chain.from_iterable(rule.walk() for rule in self.rules):
             if isinstance(node, Chain | Member):
                 labels = {inner.text for inner in node.walk() if isinstance(inner, Label)}
                 for name in node.columns() if labels else ():
@@ -198,11 +199,14 @@ def _unlisted(document: Document) -> list[Problem]:
 
 def _positions(document: Document) -> list[str]:
     for name, node in document.first_mention.items():
-        if not re.fullmatch("y_(0|[1-9][0-9]{0,8})", name) or int(name[2:]) >= MAX_POSITION:
+        if (
+            not re.fullmatch("y_(0|[1-9][0-9]{0,8})", name)
+            or int(name.removeprefix("y_")) >= MAX_POSITION
+        ):
             raise Problem(
                 f"after `ordering`, columns are called y_0 to y_{MAX_POSITION - 1}",
                 node.span,
                 hint="for named columns write: order a, b, c",
             )
-    width = 1 + max(int(name[2:]) for name in document.first_mention)
+    width = 1 + max(int(name.removeprefix("y_")) for name in document.first_mention)
     return [f"y_{position}" for position in range(width)]

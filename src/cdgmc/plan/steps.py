@@ -12,8 +12,8 @@ TOLERANCE_SIGN = {">=": 0, ">": 0, "==": 0, "~=": 1, "~>=": 1, ">>": -1}
 STRICT = (">", ">>")
 EQUALITIES = ("==", "~=")
 
-# A derived bound can leave a later column a gap that holds no float. Such a row is walked again
-# with the derived bounds drawn in, by each of these multiples of their `room` in turn.
+# A derived bound can leave a later column an interval that holds no float. Such a row is walked
+# again with the derived bounds drawn in, by each of these multiples of their `room` in turn.
 MARGINS = (0.25, 2.0, 32.0, 1024.0)
 # Where margins themselves leave a column no value, that step tries these shares of them.
 SHARES = (1.0, 0.5, 0.2, 0.0)
@@ -34,6 +34,16 @@ class Atom(NamedTuple):
     # the sizes of these columns, by these weights. The name "" stands for the constant 1.
     room: tuple[tuple[str, float], ...] = ()
     between: int = 0  # floats that must lie between its sides: 1 for a < c, from a < b < c
+
+    @property
+    def expression(self) -> tuple[tuple[tuple[str, int], ...], Exact]:
+        """What it compares with zero."""
+        return self.terms, self.constant
+
+    @property
+    def comparison(self) -> tuple[tuple[tuple[str, int], ...], Exact, str]:
+        """What it says, without the allowances for rounding."""
+        return self.terms, self.constant, self.relation
 
     def coefficient(self, column: str) -> int:
         return next((value for name, value in self.terms if name == column), 0)

@@ -54,7 +54,7 @@ def emit(rules: BoundRules) -> str:
         "    )",
         "    # A step moves its column to the nearest value that meets all of its clauses.",
         "    groups = (",
-        *(" " * 8 + line for g in plan.groups for line in _group(g, plan, wording)),
+        *(" " * 8 + line for group in plan.groups for line in _group(group, plan, wording)),
         "    )",
         "    return Plan(",
         "        tuple(COLUMNS), tuple(ORDER), rules, groups,",
@@ -105,7 +105,7 @@ def _step(step: Step, plan: Plan, wording: Wording) -> Iterator[str]:
         else:
             origin = f"from {origin}: {plan.rules[clause.rules[0]].text[:200]}"
         yield from _comment(f"{text}, {origin}", 8)
-        yield from (f"        {_clause(each)}," for each in clauses)
+        yield from (f"        {_clause(clause)}," for clause in clauses)
     yield f"    ){settings}),"
 
 
@@ -140,10 +140,12 @@ def _engine() -> tuple[str, str]:
                 plain.update(alias.name for alias in statement.names)
             elif not isinstance(statement, ast.ImportFrom):
                 continue
-            elif not (source := str(statement.module)).startswith("cdgmc"):
-                named.setdefault(source, set()).update(alias.name for alias in statement.names)
-            elif source not in sections:
-                include(source)
+            else:
+                source = str(statement.module)
+                if not source.startswith("cdgmc"):
+                    named.setdefault(source, set()).update(alias.name for alias in statement.names)
+                elif source not in sections:
+                    include(source)
             header = statement
         body = "\n".join(text.split("\n")[header.end_lineno :]).strip()
         about = textwrap.indent(ast.get_docstring(tree) or "", "# ").replace("\n\n", "\n#\n")

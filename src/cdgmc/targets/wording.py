@@ -52,9 +52,10 @@ class Wording:
         return printable(text if offset == "0" else f"{text}, plus {offset}")
 
     def _clause(self, atoms: Sequence[Atom], column: str) -> str:
-        own = [atom for atom in atoms if atom.coefficient(column)]
-        conditions = self._phrases([a for a in atoms if a not in own], None, holds=False)
-        text = " or ".join(self._phrases(own, column, holds=True))
+        limits = [atom for atom in atoms if atom.coefficient(column)]
+        others = [atom for atom in atoms if atom not in limits]
+        conditions = self._phrases(others, None, holds=False)
+        text = " or ".join(self._phrases(limits, column, holds=True))
         return printable(f"{text} if {' and '.join(conditions)}" if conditions else text)
 
     def _phrases(self, atoms: Sequence[Atom], column: str | None, holds: bool) -> list[str]:
@@ -65,31 +66,34 @@ class Wording:
             if len(atom.terms) == 1 and self.types[atom.terms[0][0]].kind == "category":
                 on_category.setdefault(atom.terms[0][0], []).append(atom)
                 continue
-            relation = (
-                "==" if atom.relation in EQUALITIES else ">" if atom.relation in STRICT else ">="
-            )
+            inequality = ">" if atom.relation in STRICT else ">="
+            relation = "==" if atom.relation in EQUALITIES else inequality
             on_grid = all(self.types[name].step for name, _ in atom.terms)
-            point = atom._replace(constant=atom.constant + on_grid).flipped(atom.relation)
-            other_half = point.terms, point.constant - on_grid, atom.relation
-            if (on_grid or atom.relation == ">>") and other_half in (a[:3] for a in atoms):
+            # `!=` was split into an atom for each side of a point; on a grid, one step from it.
+            shift = 1 if on_grid else 0
+            point = atom._replace(constant=atom.constant + shift).flipped(atom.relation)
+            other_half = point.terms, point.constant - shift, atom.relation
+            is_split = any(other.comparison == other_half for other in atoms)
+            if (on_grid or atom.relation == ">>") and is_split:
                 atom, relation = point, "!="
             subject = column or min(name for name, _ in atom.terms)
             phrases.append(
                 self._comparison(atom, relation if holds else _NEGATED[relation], subject)
             )
-        labels = [self._labels(name, each, holds) for name, each in on_category.items()]
+        labels = [self._labels(name, tests, holds) for name, tests in on_category.items()]
         return list(dict.fromkeys(labels + phrases))
 
     def _labels(self, column: str, atoms: Sequence[Atom], holds: bool) -> str:
-        own = self.types[column]
+        labels, is_closed = self.types[column].labels, self.types[column].closed
 
         def is_met(code: int) -> bool:
-            values = [(a.terms[0][1] * code + a.constant, a.relation) for a in atoms]
-            return any(v == 0 if r == "==" else v >= 0 for v, r in values) == holds
+            values = [(atom.terms[0][1] * code + atom.constant, atom.relation) for atom in atoms]
+            met = (value == 0 if relation == "==" else value >= 0 for value, relation in values)
+            return any(met) == holds
 
-        inside = [quote_label(label) for code, label in enumerate(own.labels) if is_met(code)]
-        outside = [quote_label(label) for code, label in enumerate(own.labels) if not is_met(code)]
-        by_exclusion = len(outside) < len(inside) if own.closed else is_met(len(own.labels))
+        inside = [quote_label(label) for code, label in enumerate(labels) if is_met(code)]
+        outside = [quote_label(label) for code, label in enumerate(labels) if not is_met(code)]
+        by_exclusion = len(outside) < len(inside) if is_closed else is_met(len(labels))
         listed, one, several = (outside, "!=", "not in") if by_exclusion else (inside, "==", "in")
         if not listed and by_exclusion:
             return f"{quote(column)} is one of its labels"
@@ -116,7 +120,9 @@ class Wording:
         return f"{quote(column)} {relation} {right}"
 
     def _in_days(self, names: Iterable[str]) -> bool:
-        return all(self.types[n].step == SECONDS_A_DAY for n in names if self.types[n].is_temporal)
+        return all(
+            self.types[name].step == SECONDS_A_DAY for name in names if self.types[name].is_temporal
+        )
 
     def _size(self, column: str, names: Sequence[str]) -> Callable[[str], Fraction]:
         """One step of a column, in the units that a statement about these columns is shown in."""
@@ -127,13 +133,16 @@ class Wording:
 
 def _joined(clauses: Sequence[Clause], column: str) -> tuple[Atom, ...] | None:
     """The atoms of one clause with an equality, if these two clauses are its halves."""
-    if len(clauses) < 2 or clauses[0][1:3] != clauses[1][1:3]:
+    if len(clauses) < 2:
         return None
-    different = set(clauses[0].atoms) ^ set(clauses[1].atoms)
+    first, second = clauses
+    if first.rules != second.rules or first.derived != second.derived:
+        return None
+    different = set(first.atoms) ^ set(second.atoms)
     half = next((atom for atom in different if atom.coefficient(column)), None)
     if half is None or half.relation in STRICT or different != {half, half.flipped(half.relation)}:
         return None
-    return half._replace(relation="=="), *(a for a in clauses[0].atoms if a not in different)
+    return half._replace(relation="=="), *(atom for atom in first.atoms if atom not in different)
 
 
 def _sum(terms: Sequence[tuple[str, Exact]], constant: Exact) -> str:
