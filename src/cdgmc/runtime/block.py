@@ -16,7 +16,9 @@ class Block:
         self.cells, self.rows, self.first_row = cells, rows, first_row
         self.columns = {column.reading.name: column for column in columns}
         self.floats = {name: cells[name].floats(column) for name, column in self.columns.items()}
-        self.inexact = {name: cells[name].inexact_rows(c) for name, c in self.columns.items()}
+        self.inexact = {
+            name: cells[name].inexact_rows(column) for name, column in self.columns.items()
+        }
         leeways = ((name, cells[name].leeway(column)) for name, column in self.columns.items())
         self.leeway = {name: steps for name, steps in leeways if steps is not None}
 

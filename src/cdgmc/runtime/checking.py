@@ -33,11 +33,11 @@ class Checker:
         self._bound, self.rules = rules, rules.system.rules
         self._columns = {column.reading.name: column for column in columns}
         self.judge = Judge(rules, self._columns, ())
-        self._declared = {
-            name: index
-            for name, column in self._columns.items()
-            if column.type.step and (index := rules.system.type_rule(name)) is not None
-        }
+        self._declared: dict[str, int] = {}  # the rule that declares each column's grid
+        for name, column in self._columns.items():
+            index = rules.system.type_rule(name) if column.type.step else None
+            if index is not None:
+                self._declared[name] = index
 
     @cached_property
     def _judge_off_grid(self) -> "Judge":
@@ -52,16 +52,17 @@ class Checker:
         for name, index in self._declared.items():
             wrong = masks.pack(self._mistyped(block, name))
             mistyped[index] = mistyped.get(index, 0) | wrong
-            off_a_grid |= wrong * (self._columns[name].type.kind != "category")
+            if self._columns[name].type.kind != "category":
+                off_a_grid |= wrong
         found = self.judge.judge(block, everything & ~off_a_grid)
         if off_a_grid.any():
             more = self._judge_off_grid.judge(block, off_a_grid)
             found = {index: found[index] | more[index] for index in found}
         return Verdicts(
             block.rows,
-            {index: each[0] for index, each in found.items()} | mistyped,
-            {index: masks.count(each[1]) for index, each in found.items()},
-            {index: masks.count(each[2]) for index, each in found.items()},
+            {index: violating for index, (violating, _, _) in found.items()} | mistyped,
+            {index: masks.count(skipped) for index, (_, skipped, _) in found.items()},
+            {index: masks.count(tied) for index, (_, _, tied) in found.items()},
         )
 
     def _mistyped(self, block: Block, name: str) -> np.ndarray:
@@ -99,7 +100,8 @@ class Judge:
             )
         }
         self._names = list(columns)
-        lowering = Lowering(self._formats, {name: at for at, name in enumerate(self._names)})
+        positions = {name: position for position, name in enumerate(self._names)}
+        lowering = Lowering(self._formats, positions)
         assembler = Assembler(list(self._formats.values()))
         self._bounds: dict[Atom, slice] = {}
         count = 0
@@ -116,15 +118,15 @@ class Judge:
         """For each rule, masks of the `rows` that violate it, skip it, and fail only on a tie."""
         matrix = block.matrix(self._names)
         beyond_floats = {name: block.inexact[name] for name in self._names}
-        for values, (name, own) in zip(matrix, self._formats.items(), strict=True):
+        for values, (name, storage) in zip(matrix, self._formats.items(), strict=True):
             if name in self._steps and block.columns[name].type.is_temporal:
                 values *= float(self._steps[name])
-            if own.scale > 1:
-                huge = np.flatnonzero(np.abs(values) >= 2.0**51 / own.scale)
+            if storage.scale > 1:
+                huge = np.flatnonzero(np.abs(values) >= 2.0**51 / storage.scale)
                 beyond_floats[name] = np.union1d(beyond_floats[name], huge)
         present = np.packbits(matrix == matrix, axis=1, bitorder="little").view("<i8") & rows
         known = dict(zip(self._names, present, strict=True))
-        scales = np.array([float(own.scale) for own in self._formats.values()])
+        scales = np.array([float(storage.scale) for storage in self._formats.values()])
         program = self._program
         holding, undecided = judge_columns(matrix, present, scales, program.bounds, program.terms)
         truths = {}
@@ -132,7 +134,7 @@ class Judge:
             true = np.bitwise_and.reduce(holding[bounds])
             doubtful = np.bitwise_or.reduce(undecided[bounds])
             unsettled = [masks.rows_in(doubtful)] if doubtful.any() else []
-            unsettled += [beyond_floats[n] for n, _ in atom.terms if len(beyond_floats[n])]
+            unsettled += [beyond_floats[name] for name, _ in atom.terms if len(beyond_floats[name])]
             if unsettled:
                 true = self._settle(atom, block, true, np.unique(np.concatenate(unsettled)))
             truths[atom] = true, ~true
@@ -171,7 +173,8 @@ class Judge:
         """In floats, and exactly where those come close to the boundary."""
         scales = (storage.scale or 1 for storage in self._formats.values())
         values = {
-            n: cells * scale for n, cells, scale in zip(self._names, matrix, scales, strict=True)
+            name: cells * scale
+            for name, cells, scale in zip(self._names, matrix, scales, strict=True)
         }
         values[""] = np.ones(matrix.shape[1])
         sizes = {name: np.abs(cells) for name, cells in values.items()}
@@ -180,7 +183,7 @@ class Judge:
         def add_up(linear: Linear) -> np.ndarray:
             read.update(name for name, _ in linear if name in self._formats)
             weights = ((name, float(weight)) for name, weight in linear)
-            parts = [(w * values[name], abs(w) * sizes[name]) for name, w in weights]
+            parts = [(weight * values[name], abs(weight) * sizes[name]) for name, weight in weights]
             return np.asarray(np.sum(parts, 0))
 
         with np.errstate(all="ignore"):

@@ -30,20 +30,22 @@ class Partitions:
         sizes, found = zip(*_compute(*surveys), strict=True)
         self._starts = [0, *accumulate(sizes)]
         profiles = dict.fromkeys(readings, Profile())
-        for part, start, own in zip(self._parts, self._starts, found, strict=False):
+        for part, start, surveyed in zip(self._parts, self._starts, found, strict=False):
             known = with_kinds(readings, profiles)
-            if own is None or any(
-                own[n].kind not in (None, r.kind) for n, r in known.items() if profiles[n].kind
+            if surveyed is None or any(
+                surveyed[name].kind not in (None, reading.kind)
+                for name, reading in known.items()
+                if profiles[name].kind
             ):
                 # Now that its place and the columns' kinds are known, an error names the right row.
-                own = _delayed(self._survey)(part, known, start).compute()
-            profiles = add_profiles(profiles, own)
+                surveyed = _delayed(self._survey)(part, known, start).compute()
+            profiles = add_profiles(profiles, surveyed)
         self._columns: tuple[Column, ...] = settle(document, readings, profiles)
         warn_of_absent_labels(document, profiles)
 
     def check(self) -> CheckReport:
         jobs = map(_delayed(self._check), self._parts, self._starts)
-        parts = [part for each in _compute(*jobs) for part in each]
+        parts = [part for verdicts in _compute(*jobs) for part in verdicts]
         return report_on(self._document, self._columns, parts)
 
     def repair(self) -> Any:

@@ -129,12 +129,12 @@ class Job:
         first = self._bet
 
         def process(chunk: Chunk) -> tuple[Result, Profiles | None]:
-            cells, found = self._read(chunk, readings), None
+            by_name, found = self._read(chunk, readings), None
             if first is not None and chunk.first_row:
-                found = {name: each.profile() for name, each in cells.items()}
+                found = {name: cells.profile() for name, cells in by_name.items()}
                 if self._settle(add_profiles(first, found)) != columns:
                     raise TypesChanged
-            return work(chunk, Block(cells, columns, chunk.rows, chunk.first_row)), found
+            return work(chunk, Block(by_name, columns, chunk.rows, chunk.first_row)), found
 
         with closing(chunks):
             for result, found in _in_parallel(process, chunks):
@@ -155,7 +155,7 @@ class Job:
 
         def process(chunk: Chunk, block: Block) -> tuple[RepairReport, list[Any]]:
             repairs = repairer.repair(block, set_aside=rejected is not None)
-            cells = {self.positions[name]: each for name, each in repairs.cells.items()}
+            cells = {self.positions[name]: change for name, change in repairs.cells.items()}
             if rejected is None:
                 return repairs.report, [chunk.rewritten(cells, None)]
             bad = np.zeros(chunk.rows, bool)
@@ -164,7 +164,7 @@ class Job:
 
         report = RepairReport()
         with ExitStack() as stack:
-            sinks = [stack.enter_context(each()) for each in (repaired, rejected) if each]
+            sinks = [stack.enter_context(opener()) for opener in (repaired, rejected) if opener]
             for part, pieces in self._each_block(columns, chunks, process):
                 report += part
                 for write, piece in zip(sinks, pieces, strict=True):
@@ -189,7 +189,9 @@ class Job:
 def report_on(
     document: Document, columns: tuple[Column, ...], parts: Sequence[Verdicts]
 ) -> CheckReport:
-    listed = {n for n, line in enumerate(document.statements) if isinstance(line, RuleStatement)}
+    listed = {
+        index for index, line in enumerate(document.statements) if isinstance(line, RuleStatement)
+    }
     return CheckReport(checker_for(document, columns).rules, listed, parts)
 
 
@@ -198,7 +200,10 @@ def add_profiles(first: Profiles, second: Profiles) -> Profiles:
 
 
 def with_kinds(readings: Mapping[str, Reading], profiles: Profiles) -> dict[str, Reading]:
-    return {n: each._replace(kind=profiles[n].kind or each.kind) for n, each in readings.items()}
+    return {
+        name: reading._replace(kind=profiles[name].kind or reading.kind)
+        for name, reading in readings.items()
+    }
 
 
 def _after(first: list[Chunk], others: Chunks) -> Chunks:

@@ -49,7 +49,9 @@ class FusedEngine(Engine):
         addresses = x.data_ptr(), y.data_ptr(), 0 if picks is None else picks.data_ptr()
         arguments = (self._like, *addresses, rows, width, failed, self._program)
         if _over_blocks(self._correct, rows, width, arguments):
-            cases = [(row, g) for g, words in enumerate(failed) for row in masks.rows_in(words)]
+            cases = [
+                (row, group) for group, words in enumerate(failed) for row in masks.rows_in(words)
+            ]
             self.solve_exactly(y, picks, sorted(cases))
         return y, picks
 
@@ -81,7 +83,9 @@ def _in_memory(x: Tensor) -> Tensor:
 def _over_blocks(kernel: Callable[..., Any], rows: int, width: int, rest: Sequence[Any]) -> bool:
     """Call kernel(first block, end block, *rest), on several threads if that pays."""
     blocks, threads = masks.blocks_for(rows), rows * width // _CELLS_A_THREAD
-    if threads < 2 or (threads := min(threads, torch.get_num_threads())) < 2:
+    if threads > 1:
+        threads = min(threads, torch.get_num_threads())
+    if threads < 2:
         return bool(kernel(0, blocks, *rest))
     ends = [blocks * part // threads for part in range(threads + 1)]
     with ThreadPoolExecutor(threads) as pool:

@@ -84,7 +84,7 @@ def lower(plan: Plan, formats: Mapping[str, NumberFormat]) -> list[Slot]:
     """The steps, sorted so that those which can be taken together are neighbours."""
     levels: dict[str, int] = {}
     for step in plan.steps():
-        read = [n for clause in step.clauses for atom in clause.atoms for n, _ in atom.terms]
+        read = [name for clause in step.clauses for atom in clause.atoms for name, _ in atom.terms]
         read += [name for name, _ in step.lattice.terms] if step.lattice else []
         highest = max((levels.get(name, 0) for name in read), default=0)
         levels[step.column] = highest + 1 if step.clauses or step.lattice else highest
@@ -96,7 +96,9 @@ def lower(plan: Plan, formats: Mapping[str, NumberFormat]) -> list[Slot]:
 
 def step_shape(step: Step) -> tuple[bool, bool, bool]:
     """Whether it has holes, a lattice, and is a category: each takes its own vector code."""
-    sides = ({a.coefficient(step.column) for a in clause.atoms} - {0} for clause in step.clauses)
+    sides = (
+        {atom.coefficient(step.column) for atom in clause.atoms} - {0} for clause in step.clauses
+    )
     return any(min(side) < 0 < max(side) for side in sides), bool(step.lattice), step.category
 
 
@@ -162,16 +164,18 @@ class Lowering:
         slopes, equation = {}, 0
         if step.fixed or step.category:
             return {}, 0
-        alone = {clause.atoms[0][:2] for clause in step.clauses if len(clause.atoms) == 1}
+        alone = {clause.atoms[0].expression for clause in step.clauses if len(clause.atoms) == 1}
         for pick, (clause, atom) in enumerate(step.bounds(), FIRST_BOUND):
-            in_units = {n: value * (self._formats[n].scale or 1) for n, value in atom.terms}
+            in_units = {
+                name: value * (self._formats[name].scale or 1) for name, value in atom.terms
+            }
             divisor = atom.coefficient(step.column) * (step.scale or 1)
             slopes[pick] = [
                 (self._slots[name], _as_float(Fraction(-value, divisor)))
                 for name, value in in_units.items()
                 if name != step.column
             ]
-            if len(clause.atoms) == 1 and atom.flipped(">=")[:2] in alone:
+            if len(clause.atoms) == 1 and atom.flipped(">=").expression in alone:
                 equation = equation or (pick if slopes[pick] else CONSTANT)
         return slopes, equation
 

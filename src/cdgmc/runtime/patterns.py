@@ -20,10 +20,13 @@ class Patterns:
     def __init__(self, system: System, plan: Plan) -> None:
         self._system, self._plan = system, plan
         self._position = {name: position for position, name in enumerate(plan.order)}
-        group_of = {s.column: n for n, group in enumerate(plan.groups) for s in group.steps}
+        group_of = {
+            step.column: number for number, group in enumerate(plan.groups) for step in group.steps
+        }
         self._written: list[list[Clause]] = [[] for _ in plan.groups]
-        for clause in (clause for clause in system.clauses if clause.reads):
-            self._written[group_of[min(clause.reads)]].append(clause)
+        for clause in system.clauses:
+            if clause.reads:
+                self._written[group_of[min(clause.reads)]].append(clause)
         self._parts: dict[tuple[Clause, ...], Group] = {}
         self._pooled = {step.column: list(step.clauses) for step in plan.steps()}
         self._tolerant: set[int] = set()
@@ -38,16 +41,21 @@ class Patterns:
     def plan_pattern(self, number: int, missing: frozenset[str]) -> list[Group]:
         """Also with no column missing, for a system that has more clauses than the plan had."""
         if (number, missing) not in self.planned:
-            present = (s.column for s in self._plan.groups[number].steps if s.column not in missing)
+            steps = self._plan.groups[number].steps
+            present = (step.column for step in steps if step.column not in missing)
             clauses = [clause for clause in self._written[number] if not clause.reads & missing]
             clauses += [Clause((), (), True, frozenset({name})) for name in present]
-            self.planned[number, missing] = [self._part(number, c) for c in connected(clauses)]
+            self.planned[number, missing] = [
+                self._part(number, part) for part in connected(clauses)
+            ]
         return self.planned[number, missing]
 
     def pooled_plan(self) -> Plan:
         groups = (
             group._replace(
-                steps=tuple(s._replace(clauses=tuple(self._pooled[s.column])) for s in group.steps),
+                steps=tuple(
+                    step._replace(clauses=tuple(self._pooled[step.column])) for step in group.steps
+                ),
                 written_first=group.written_first or number in self._tolerant,
             )
             for number, group in enumerate(self._plan.groups)
@@ -64,7 +72,9 @@ class Patterns:
                 self._tolerant.add(number)
             for step in part.steps:
                 pool = self._pooled[step.column]
-                for new in (clause for clause in step.clauses if clause.derived):
+                for new in step.clauses:
+                    if not new.derived:
+                        continue
                     if not any(old.atoms == new.atoms and old.reads <= new.reads for old in pool):
                         pool.append(new)
         return self._parts[key]

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,11 @@ class Repairer:
         self._columns = {column.reading.name: column for column in columns}
         self._formats = {name: column.format for name, column in self._columns.items()}
         self._rules, self._plan = rules, rules.plan
-        self._group_of = {s.column: n for n, g in enumerate(self._plan.groups) for s in g.steps}
+        self._group_of = {
+            step.column: number
+            for number, group in enumerate(self._plan.groups)
+            for step in group.steps
+        }
         self._fixed = rules.document.fixed
         self._names = list(self._group_of)
         self._patterns = Patterns(rules.system, self._plan)
@@ -105,9 +110,9 @@ class Repairer:
 
     def _assemble(self, plan: Plan) -> Program:
         slots = lower(plan, self._formats)
-        position = {name: at for at, name in enumerate(self._names)}
+        positions = {name: position for position, name in enumerate(self._names)}
         assembler = Assembler([slot.format for slot in slots])
-        assembler.add_plan(plan, slots, [position[slot.step.column] for slot in slots])
+        assembler.add_plan(plan, slots, [positions[slot.step.column] for slot in slots])
         return assembler.program()
 
     def _run(
@@ -118,7 +123,7 @@ class Repairer:
         count = block.rows if rows is None else len(rows)
         matrix = block.matrix(self._names, rows)
         changed, *failed = correct_columns(matrix, count, *self._program)
-        stuck, undecided = (masks.unpack(each)[:, :count] for each in failed)
+        stuck, undecided = (masks.unpack(mask)[:, :count] for mask in failed)
         for name, values, words in zip(self._names, matrix, changed, strict=True):
             if not words.any():
                 continue
@@ -160,7 +165,7 @@ class Repairer:
             chosen = np.flatnonzero(rows[number])
             gaps = np.isnan([block.floats[name][chosen] for name in names])
             for pattern in gaps.T[gaps.any(0)]:
-                yield number, frozenset(names[at] for at in np.flatnonzero(pattern))
+                yield number, frozenset(compress(names, pattern))
 
     def _solve_exactly(
         self, block: Block, cases: np.ndarray, found: Found, set_aside: bool
@@ -176,11 +181,9 @@ class Repairer:
                     raise
                 rejected.append(row)
         for name, number in self._group_of.items():
-            found[name] = [
-                (rows[kept], new[kept])
-                for rows, new in found[name]
-                for kept in [~cases[number, rows]]
-            ]
+            for position, (rows, new) in enumerate(found[name]):
+                kept = ~cases[number, rows]
+                found[name][position] = rows[kept], new[kept]
             if cells := solved[name]:
                 found[name].append((np.array(list(cells)), np.array(list(cells.values()))))
         return sorted(set(rejected))
@@ -188,17 +191,22 @@ class Repairer:
     def _solve_row(self, block: Block, row: int, number: int) -> Iterator[tuple[str, float | int]]:
         names = [step.column for step in self._plan.groups[number].steps]
         missing = frozenset(name for name in names if np.isnan(block.floats[name][row]))
-        given: dict[str, Exact] = {n: block.exact(n, row) for n in names if n not in missing}
+        given: dict[str, Exact] = {
+            name: block.exact(name, row) for name in names if name not in missing
+        }
         label = f"row {block.first_row + row + 1}"
         for group in self._groups(number, missing, label):
             values = RowSolver(self._plan, group, self._formats, given).solve(label).values
-            for name in (s.column for s in group.steps if values[s.column] != given[s.column]):
-                own, value = self._formats[name], values[name]
+            for step in group.steps:
+                name = step.column
+                if values[name] == given[name]:
+                    continue
+                storage, value = self._formats[name], values[name]
                 if pa.types.is_floating(block.cells[name].array.type):
-                    check_capacity(self._plan, name, value, own, label)
-                elif own.scale and magnitude(value) >= 2**63:
+                    check_capacity(self._plan, name, value, storage, label)
+                elif storage.scale and magnitude(value) >= 2**63:
                     raise RowError(f"{label} cannot be corrected: column {name!r} would pass 2^63")
-                yield name, int(value) if own.scale else own.stored(value)
+                yield name, int(value) if storage.scale else storage.stored(value)
 
     def _groups(self, number: int, missing: frozenset[str], label: str) -> list[Group]:
         if (number, missing) not in self._too_large:
@@ -213,7 +221,9 @@ class Repairer:
     def _finish(self, block: Block, found: Found, rejected: np.ndarray) -> Repairs:
         cells, changes = {}, {}
         touched = np.zeros(block.rows, bool)
-        for step in (step for step in self._plan.steps() if found[step.column]):
+        for step in self._plan.steps():
+            if not found[step.column]:
+                continue
             name, column = step.column, self._columns[step.column]
             rows, new = map(np.concatenate, zip(*found[name], strict=True))
             if len(found[name]) > 1 or len(rejected):
@@ -233,7 +243,9 @@ class Repairer:
 
     def _refuse_coarser_step(self, step: Step) -> None:
         reads = sorted(step.lattice.reads) if step.lattice else []
-        guessed = [n for n in reads if self._columns[n].inferred and self._formats[n].scale]
+        guessed = [
+            name for name in reads if self._columns[name].inferred and self._formats[name].scale
+        ]
         if step.lattice and guessed:
             last = quote(max(guessed, key=self._plan.order.index))
             raise DataError(

@@ -18,16 +18,16 @@ def repair_file(
 ) -> RepairReport:
     targets = [target] if rejects is None else [target, rejects]
     kinds = list(map(kind_of, targets))
-    for position, each in enumerate(targets):
-        refuse_overwriting(each, source, *targets[:position])
-        _refuse_writing_among_parts(each, source)
+    for position, path in enumerate(targets):
+        refuse_overwriting(path, source, *targets[:position])
+        _refuse_writing_among_parts(path, source)
     table = open_file(source, document, options, may_drop_rows=rejects is not None)
-    job, own = Job(document, table), source_kind(source)
+    job, table_kind = Job(document, table), source_kind(source)
     with ExitStack() as stack:
-        finals = [stack.enter_context(replacing(each)) for each in reversed(targets)][::-1]
-        # Another format is made from a repaired file in the table's own.
+        finals = [stack.enter_context(replacing(path)) for path in reversed(targets)][::-1]
+        # Another format is made from a repaired file in the table's format.
         drafts = [
-            final if kind == own else final.with_name(f"{final.name}.{own}")
+            final if kind == table_kind else final.with_name(f"{final.name}.{table_kind}")
             for final, kind in zip(finals, kinds, strict=True)
         ]
         for draft in set(drafts) - set(finals):
@@ -38,7 +38,7 @@ def repair_file(
             report = job.repair(sinks[0], sinks[1] if rejects else None)
             for draft, final, kind in zip(drafts, finals, kinds, strict=True):
                 if draft != final:
-                    _convert(document, job, draft, final, kind, options, final is finals[0])
+                    _convert(document, job, draft, final, kind, options, valid=final is finals[0])
     return report
 
 
@@ -54,5 +54,6 @@ def _convert(
     from cdgmc.tables.converting import convert
 
     # Rejected rows may break their types, so they stay text.
-    ruled = {job.positions[c.reading.name]: c for c in job.columns or () if valid}
+    columns = job.columns if valid else None
+    ruled = {job.positions[column.reading.name]: column for column in columns or ()}
     convert(open_file(draft, document, options), ruled, final, kind)

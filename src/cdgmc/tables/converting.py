@@ -32,22 +32,26 @@ def convert(table: TableFile, ruled: Mapping[int, Column], path: Path, kind: str
         return array
 
     positions = range(len(table.header))
-    batches = ([column(chunk, at) for at in positions] for chunk in table.chunks())
+    batches = ([column(chunk, position) for position in positions] for chunk in table.chunks())
     write_table(path, kind, table.header, batches)
 
 
 def _plain_numbers(table: TableFile, ruled: Mapping[int, Column]) -> dict[int, pa.DataType]:
     patterns = {_PLAIN_INTEGER: pa.int64(), _PLAIN_NUMBER: pa.float64()}
-    fitting = {at: list(patterns) for at in range(len(table.header)) if at not in ruled}
+    fitting = {
+        position: list(patterns) for position in range(len(table.header)) if position not in ruled
+    }
     for chunk in table.chunks():
-        for at, remaining in fitting.items():
-            array = plain_array(chunk.column(at)) if remaining else None
+        for position, remaining in fitting.items():
+            array = plain_array(chunk.column(position)) if remaining else None
             remaining[:] = [
                 pattern
                 for pattern in remaining
                 if is_text(array) and not pc.match_substring_regex(array, pattern).false_count
             ]
-    return {at: patterns[remaining[0]] for at, remaining in fitting.items() if remaining}
+    return {
+        position: patterns[remaining[0]] for position, remaining in fitting.items() if remaining
+    }
 
 
 def _typed(array: pa.Array, column: Column, first_row: int) -> pa.Array:
@@ -65,7 +69,8 @@ def _typed(array: pa.Array, column: Column, first_row: int) -> pa.Array:
     # Missing codes are cells that need no change, so they stay as they are.
     numbers = read_cells(array, column.reading._replace(missing_codes=()), first_row).floats(column)
     is_whole = column_type.step == 1 and all(
-        c.denominator == 1 for c in column.reading.missing_codes
+        code.denominator == 1 for code in column.reading.missing_codes
     )
-    kind = pa.bool_() if column.reading.kind == "boolean" else pa.int64() if is_whole else None
-    return pa.array(numbers, mask=np.isnan(numbers)).cast(kind or pa.float64())
+    kind = pa.int64() if is_whole else pa.float64()
+    kind = pa.bool_() if column.reading.kind == "boolean" else kind
+    return pa.array(numbers, mask=np.isnan(numbers)).cast(kind)

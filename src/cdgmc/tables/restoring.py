@@ -56,13 +56,17 @@ class RowWriter:
         """A pandas frame, unless the model learned a polars frame or an Arrow table."""
         if self.fields[0].library == "pandas":
             return self.frame(table, first_row)
-        cells = pa.table([c.arrow() for c in self._columns(table, first_row)], self.names)
+        cells = pa.table([column.arrow() for column in self._columns(table, first_row)], self.names)
         if self.fields[0].library == "arrow":
             return cells
         import polars as pl
 
-        enums = [(f.name, f.categories[0]) for f in self.fields if f.categories and f.categories[1]]
-        return pl.DataFrame(cells).cast({str(name): pl.Enum(labels) for name, labels in enums})
+        enums: dict[Any, Any] = {}
+        for field in self.fields:
+            labels, is_ordered = field.categories or ([], False)
+            if is_ordered:
+                enums[str(field.name)] = pl.Enum(labels)
+        return pl.DataFrame(cells).cast(enums)
 
     def joined(self, parts: Sequence[Any]) -> Any:
         """Results of `like_the_input` as one."""
@@ -180,9 +184,8 @@ class _ColumnWriter:
         )
         for length in {len(example) for example in styles.examples if len(example) <= DATE_LENGTH}:
             is_short = styles.lengths == length
-            if (
-                length == DATE_LENGTH
-            ):  # it means midnight, so a time that a rule has moved must show
+            # A bare date means midnight, so a time that a rule has moved must show.
+            if length == DATE_LENGTH:
                 is_short &= seconds % SECONDS_A_DAY == 0
             cells = pc.if_else(is_short, pc.utf8_slice_codeunits(cells, 0, length), cells)
         return cells

@@ -32,7 +32,7 @@ def write_table(
 ) -> None:
     """`kind` is csv, tsv, parquet or xlsx. Each batch has an array for each name."""
     records = (pa.record_batch(list(batch), list(names)) for batch in batches)
-    records = records if kind == "parquet" else (_refuse_unfit(each, kind) for each in records)
+    records = records if kind == "parquet" else (_refuse_unfit(record, kind) for record in records)
     if kind == "xlsx":
         with needs_extra("xlsx"):
             _write_workbook(path, names, records)
@@ -153,7 +153,7 @@ def _fits_excel(value: Any) -> bool:
 def _rows(batch: pa.RecordBatch) -> Iterator[tuple[Any, ...]]:
     # A float32 stands for its shortest spelling, which its float64 would not keep.
     wide = (
-        c.cast(pa.string()).cast(pa.float64()) if c.type == pa.float32() else c
-        for c in batch.columns
+        column.cast(pa.string()).cast(pa.float64()) if column.type == pa.float32() else column
+        for column in batch.columns
     )
     return zip(*(column.to_pylist() for column in wide), strict=True)

@@ -48,7 +48,8 @@ def nanoseconds_of(text: pa.Array) -> pa.Array:
 def _parts(text: pa.Array) -> dict[str, pa.Array]:
     found = pc.extract_regex(text, DURATION)
     return {
-        n: part.fill_null("") for n, part in zip(found.type.names, found.flatten(), strict=True)
+        name: part.fill_null("")
+        for name, part in zip(found.type.names, found.flatten(), strict=True)
     }
 
 
@@ -69,10 +70,11 @@ class Spelling(NamedTuple):
         is_padded = not (half or any("," in joint for joint in seen["joint"]))  # as is usual there
         if early := [hour for hour in seen["hours"] if int(hour) < 10]:
             is_padded = min(map(len, early)) > 1
+        clock_parts = 2 if seen["hours"] else 0
         return cls(
             joint=min(seen["joint"], default=" ") if seen["days"] else None,
             hour_digits=2 if is_padded else 1,
-            clock_parts=3 if seen["seconds"] else 2 if seen["hours"] else 0,
+            clock_parts=3 if seen["seconds"] else clock_parts,
             fraction_digits=max(map(len, seen["fraction"]), default=0),
             halves=(morning, morning.replace("A", "P").replace("a", "p")) if half else None,
         )
@@ -86,7 +88,8 @@ class Spelling(NamedTuple):
             return f"{days} days"
         if not self.joint.startswith(","):
             return f"{days} days {'+' if days < 0 else ''}{self._clock(rest)}"
-        start = f"{days} {'day' if abs(days) == 1 else 'days'}, " if days else ""
+        word = "day" if abs(days) == 1 else "days"
+        start = f"{days} {word}, " if days else ""
         return start + self._clock(rest)
 
     def _clock(self, nanoseconds: int) -> str:

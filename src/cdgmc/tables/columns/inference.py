@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from itertools import permutations
+from itertools import chain, permutations
 
 from cdgmc.compiler.types import ColumnType, clock_type, declared_type
 from cdgmc.errors import CdgmcWarning, DataError
@@ -24,18 +24,19 @@ def first_readings(
 ) -> dict[str, Reading]:
     """How to read these columns, or the ruled ones, as far as the rules tell."""
     uses = Counter(name for rule in document.rules for name in rule.columns())
-    for node in (node for rule in document.rules for node in rule.walk()):
+    for node in chain.from_iterable(rule.walk() for rule in document.rules):
         if isinstance(node, Chain) and set(node.relations) <= {"==", "!="}:
             is_bare = all(isinstance(side, ColumnName) for side in node.sides)
             uses.subtract(node.columns() if is_bare else ())
     readings, ruled = {}, set(document.ruled_columns)
     for name in document.ruled_columns if names is None else names:
         declared = declared_type(document, name) if name in ruled else None
-        kind = (
-            declared.kind if declared else "category" if name in document.labels_in_rules else None
-        )
+        implied = "category" if name in document.labels_in_rules else None
+        kind = declared.kind if declared else implied
         codes = tuple(document.missing_codes.get(name, ()))
-        readings[name] = Reading(name, kind, decimal, date_format, codes, not uses[name])
+        readings[name] = Reading(
+            name, kind, decimal, date_format, missing_codes=codes, may_be_text=not uses[name]
+        )
     return readings
 
 
@@ -73,9 +74,12 @@ def settle(
             _refuse_unclear_amounts(reading, profile)
             column_type = _number_type(declared, profile)
         storage = NumberFormat(
-            profile.narrow, column_type.scale, True, profile.long and not column_type.scale
+            narrow=profile.narrow,
+            scale=column_type.scale,
+            as_written=True,
+            long=profile.long and not column_type.scale,
         )
-        columns.append(Column(reading, column_type, storage, declared is None))
+        columns.append(Column(reading, column_type, storage, inferred=declared is None))
     return tuple(columns)
 
 
@@ -108,13 +112,14 @@ def _time_type(name: str, declared: ColumnType | None, profile: Profile) -> Colu
 def _is_a_span(name: str, document: Document, profiles: Mapping[str, Profile]) -> bool:
     """Whether a rule sets the column against a longer duration, or a difference of dates."""
     comparisons = (
-        n for rule in document.rules for n in rule.walk() if isinstance(n, Chain | Within)
+        node for rule in document.rules for node in rule.walk() if isinstance(node, Chain | Within)
     )
-    for sides in (pair for node in comparisons for pair in permutations(node.sides, 2)):
-        alone, others = sides[0].columns(), [profiles[other] for other in sides[1].columns()]
-        is_longer = len(others) == 1 and others[0].exceeds_a_day
-        if alone == [name] and (is_longer or any(other.kind == "time" for other in others)):
-            return True
+    for node in comparisons:
+        for side, opposite in permutations(node.sides, 2):
+            alone, others = side.columns(), [profiles[other] for other in opposite.columns()]
+            is_longer = len(others) == 1 and others[0].exceeds_a_day
+            if alone == [name] and (is_longer or any(other.kind == "time" for other in others)):
+                return True
     return False
 
 
@@ -163,13 +168,18 @@ def warn_of_absent_labels(document: Document, profiles: Mapping[str, Profile]) -
     for name, labels in document.labels_in_rules.items():
         seen = profiles[name].labels
         named = {fold(label): label for label in labels}
-        for text in (text for text in seen if named.get(fold(text), text).strip() != text):
+        for text in seen:
+            label = named.get(fold(text), text)
+            if label.strip() == text:
+                continue
             if named[fold(text)] in seen and text not in labels and name not in document.types:
-                message = f"column {name!r} also spells {named[fold(text)]!r} in another way"
+                message = f"column {name!r} also spells {label!r} in another way"
                 warnings.warn(
                     f"{message}, which counts as another label", CdgmcWarning, stacklevel=2
                 )
-        for label in (label for label in labels if seen and label.strip() not in seen):
+        for label in labels:
+            if not seen or label.strip() in seen:
+                continue
             common = (text for text, _ in seen.most_common(1000))
             message = with_suggestion(f"column {name!r} never holds {label!r}", label, common)
             warnings.warn(message, CdgmcWarning, stacklevel=2)

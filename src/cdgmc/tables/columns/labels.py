@@ -39,10 +39,10 @@ class Labels(Cells):
         return Profile("category", labels=counts)
 
     def floats(self, column: Column) -> np.ndarray:
-        own, known = pa.array(self._labels), [label.strip() for label in column.type.labels]
+        found, known = pa.array(self._labels), [label.strip() for label in column.type.labels]
         # A label that the declaration lacks gets the code after the last, which breaks its range.
-        codes = pc.index_in(own, pa.array(known, pa.string())).fill_null(len(known)).to_numpy()
-        is_gap = mask(pc.is_in(own, pa.array(self._gaps)))
+        codes = pc.index_in(found, pa.array(known, pa.string())).fill_null(len(known)).to_numpy()
+        is_gap = mask(pc.is_in(found, pa.array(self._gaps)))
         self._codes = np.asarray(np.where(is_gap, np.nan, codes)[self._indices])
         return self._codes
 

@@ -62,8 +62,8 @@ class Numbers(Cells):
         if pa.types.is_boolean(kind):
             return Profile("number", stored_places=0, limits=(0, 1))
         if pa.types.is_integer(kind):
-            own = np.iinfo(kind.to_pandas_dtype())
-            limits = None if kind == pa.int64() else (int(own.min), int(own.max))
+            extremes = np.iinfo(kind.to_pandas_dtype())
+            limits = None if kind == pa.int64() else (int(extremes.min), int(extremes.max))
             return Profile("number", stored_places=0, limits=limits)
         return Profile("number", self._places(), self._largest, narrow=self._is_narrow)
 

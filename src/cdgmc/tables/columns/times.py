@@ -178,7 +178,8 @@ class IsoTimes(Times):
             shift = int(Fraction(int(offset_of(zone).total_seconds()), self._tick))
             local = pc.add(moments.filter(chosen), shift).cast(pa.timestamp(self.moments.type.unit))
             clock = max(int(length), needed)
-            text = pc.utf8_slice_codeunits(local.cast(pa.string()), 0, 10 + clock + bool(clock))
+            width = DATE_LENGTH + 1 + clock if clock else DATE_LENGTH  # a space precedes a clock
+            text = pc.utf8_slice_codeunits(local.cast(pa.string()), 0, width)
             text = pc.binary_join_element_wise(
                 pc.replace_substring(text, " ", mark or " "), zone, ""
             )
@@ -233,7 +234,7 @@ class SpelledTimes(Times):
         # If some cells leave out a leading zero, as in 1/5/2020, so do the new ones.
         bare = min(
             ("", "dm", "dmHI", "HI"),
-            key=lambda codes: sum(_spell(at, form, codes) != text for text, at in examples),
+            key=lambda codes: sum(_spell(moment, form, codes) != text for text, moment in examples),
         )
         texts = [_spell(moment, form, bare) for moment in encoded.dictionary.to_pylist()]
         read_back = pa.array(_read_as(self._format, texts)).cast(encoded.dictionary.type)
@@ -316,9 +317,17 @@ def date_formats_of(spellings: list[str]) -> set[str]:
     from pandas.tseries.api import guess_datetime_format
 
     with warnings.catch_warnings(action="ignore"):
-        guesses = {guess_datetime_format(t, first) for t in spellings for first in (False, True)}
+        guesses = {
+            guess_datetime_format(text, day_first)
+            for text in spellings
+            for day_first in (False, True)
+        }
     # Nobody writes year, day, month.
-    return {f for f in guesses if f and "%d" in f and "%Y" in f and not re.match(r"%Y\W*%d", f)}
+    return {
+        form
+        for form in guesses
+        if form and "%d" in form and "%Y" in form and not re.match(r"%Y\W*%d", form)
+    }
 
 
 def _spell(moment: datetime, form: str, without_zero: str) -> str:

@@ -41,22 +41,25 @@ class DelimitedFile(TableFile):
         self._whole = head if len(head) < _CHUNK_BYTES else None  # then the file is not read again
         mark = _BYTE_ORDER_MARK if head.startswith(_BYTE_ORDER_MARK) else b""
         self._refuse_binary(head[:1000])
-        lines, at = _split_head(head[len(mark) :], wanted, len(head) < _CHUNK_BYTES, _SEPARATORS)
-        self._take_header(lines, at)
-        self._preamble = head[: len(mark) + lines.starts[lines.first_cells[at + 1]]]
-        self.decimal = options.decimal or self._decimal_mark(lines.head[at + 1 :], wanted)
+        lines, header_line = _split_head(
+            head[len(mark) :], wanted, len(head) < _CHUNK_BYTES, _SEPARATORS
+        )
+        self._take_header(lines, header_line)
+        self._preamble = head[: len(mark) + lines.starts[lines.first_cells[header_line + 1]]]
+        self.decimal = options.decimal or self._decimal_mark(lines.head[header_line + 1 :], wanted)
 
     def _refuse_binary(self, start: bytes) -> None:
         if b"\0" in start:
             raise self._not_text(str(self.path))
 
-    def _take_header(self, lines: Lines, at: int) -> None:
+    def _take_header(self, lines: Lines, header_line: int) -> None:
         if not any(map(any, lines.head)):
             raise DataError(f"{self.path} has no header row")
-        self.separator, self.header = lines.separator, lines.head[at]
+        self.separator, self.header = lines.separator, lines.head[header_line]
         if "\ufffd" in "".join(self.header):
             raise self._not_text(f"the header of {self.path}")
-        if (merged := lines.first_merged()) is not None and merged <= at:
+        merged = lines.first_merged()
+        if merged is not None and merged <= header_line:
             raise _stray_quote(f"the header of {self.path}, or a title above it,")
 
     def _not_text(self, what: str) -> DataError:
@@ -97,22 +100,23 @@ class DelimitedFile(TableFile):
         with self._open() if self._whole is None else BytesIO(self._whole) as stream:
             stream.read(len(self._preamble))
             while True:
-                data = rest + (more := stream.read(_CHUNK_BYTES))
-                lines = Lines(data, self.separator, len(more) < _CHUNK_BYTES)
+                more = stream.read(_CHUNK_BYTES)
+                data, is_last = rest + more, len(more) < _CHUNK_BYTES
+                lines = Lines(data, self.separator, is_last)
                 chunk = DelimitedChunk(lines, first_row)
                 chunk.refuse_malformed(self.header)
                 rest = data[lines.size :]
-                if len(rest) > MAX_ROW_BYTES or (rest and len(more) < _CHUNK_BYTES):
+                if len(rest) > MAX_ROW_BYTES or (rest and is_last):
                     raise DataError(
                         f"row {first_row + chunk.rows + 1} has a quote that is never closed, or "
                         f"is longer than the limit of {MAX_ROW_BYTES >> 20} MB"
                     )
-                if chunk.rows and len(more) < _CHUNK_BYTES:
+                if chunk.rows and is_last:
                     warn_of_total_row(chunk.last_rows_first_cell(), first_row + chunk.rows)
                 if lines.size:
                     yield chunk
                 first_row += chunk.rows
-                if len(more) < _CHUNK_BYTES:
+                if is_last:
                     return
 
     @contextmanager
@@ -133,8 +137,12 @@ class DelimitedFile(TableFile):
     def _decimal_mark(self, rows: list[list[str]], wanted: Collection[str]) -> str | None:
         """A comma only on evidence: 1,234 alone could as well be a thousand and more."""
         names = set(map(fold, wanted))
-        ruled = [at for at, name in enumerate(self.header) if fold(name) in names or not names]
-        samples = [[row[at] for row in rows for at in ruled if at < len(row)]]
+        ruled = [
+            position
+            for position, name in enumerate(self.header)
+            if fold(name) in names or not names
+        ]
+        samples = [[row[position] for row in rows for position in ruled if position < len(row)]]
         if self.separator == ord(";"):
             samples.append([cell for row in rows for cell in row])
         shown = next((mark for cells in samples for mark in ".," if _shows(mark, cells)), None)
@@ -172,8 +180,9 @@ def _split_head(
 
     def fit(lines: Lines) -> tuple[int, bool, float, int]:
         rows = lines.head or [[]]
-        header = rows[at := header_among(rows, wanted)]
-        below = [len(row) == len(header) for row in rows[at:] if any(row)]
+        header_line = header_among(rows, wanted)
+        header = rows[header_line]
+        below = [len(row) == len(header) for row in rows[header_line:] if any(row)]
         even = sum(below) / max(len(below), 1)
         return names_in(header, wanted), len(header) > 1 and even > 0.5, even, len(header)
 
@@ -194,7 +203,7 @@ def _separate_lines(body: memoryview, separator: int) -> Iterator[Lines]:
 
 
 def _named_width(header: Sequence[str]) -> int:
-    return max((at + 1 for at, name in enumerate(header) if name), default=0)
+    return max((position + 1 for position, name in enumerate(header) if name), default=0)
 
 
 def _stray_quote(where: str) -> DataError:
@@ -217,7 +226,8 @@ class DelimitedChunk(Chunk):
         if (merged := lines.first_merged()) is not None:
             raise _stray_quote(f"row {self.first_row + self._is_data[:merged].sum() + 1}")
         is_long = lines.filled_widths[self._is_data] > len(header)
-        if (ragged := (self._widths < _named_width(header)) | is_long).any():
+        ragged = (self._widths < _named_width(header)) | is_long
+        if ragged.any():
             row = int(ragged.argmax())
             raise DataError(
                 f"row {self.first_row + row + 1} has {self._widths[row]} cells, but the header has "
@@ -234,7 +244,8 @@ class DelimitedChunk(Chunk):
         return np.where(position < self._widths, self._first_cells + position, -1)
 
     def last_rows_first_cell(self) -> str:
-        start, end = self._lines.starts[self._first_cells[-1] :][:2]
+        cell = self._first_cells[-1]
+        start, end = self._lines.starts[cell], self._lines.starts[cell + 1]
         return self._lines.data[start:end].tobytes().decode(errors="replace").strip('",;|\t\r\n')
 
     def rewritten(self, changes: Changes, keep: np.ndarray | None) -> Any:

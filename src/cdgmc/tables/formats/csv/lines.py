@@ -37,7 +37,9 @@ class Lines:
         cells = np.arange(firsts[-1], dtype=np.int32)
         offsets, text = scanning.extract(self.data, self.starts, cells, self.separator, False)
         joined = text.tobytes()
-        texts = [joined[a:b].decode(errors="replace") for a, b in pairwise(offsets.tolist())]
+        texts = [
+            joined[start:end].decode(errors="replace") for start, end in pairwise(offsets.tolist())
+        ]
         return [texts[first:end] for first, end in pairwise(firsts)]
 
     @cached_property

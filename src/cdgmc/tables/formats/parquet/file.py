@@ -83,7 +83,9 @@ class ParquetFile(TableFile):
         self._writing = _writing_options(self._parts, has_int96_nanoseconds=bool(fine))
         self.schema = _common_schema(self._parts, path)
         partitions = partition_columns(path, paths, options.each_row_alone) if path.is_dir() else {}
-        self._partitions = {n: c for n, c in partitions.items() if n not in self.schema.names}
+        self._partitions = {
+            name: cells for name, cells in partitions.items() if name not in self.schema.names
+        }
         self._add_partition_fields()
         self.header = [name for name in self.schema.names if name != _DASK_INDEX]
         if _DASK_INDEX in self.schema.names:
@@ -124,7 +126,8 @@ class ParquetFile(TableFile):
 
     def _store_index(self) -> list[range] | None:
         """Dropping rows or joining parts would make a range index wrong, so it gets a column."""
-        found = [index for part in self._parts if (index := part.range_index())]
+        indices = (part.range_index() for part in self._parts)
+        found = [index for index in indices if index]
         is_plain = all(name is None and rows == range(len(rows)) for name, rows in found)
         if is_plain or len(found) < len(self._parts):
             return None

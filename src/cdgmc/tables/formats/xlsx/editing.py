@@ -24,6 +24,8 @@ from openpyxl.utils.datetime import to_excel
 from cdgmc.errors import DataError
 from cdgmc.tables.formats.xlsx.cells import Spreadsheet, bounds_of, elements
 
+# The groups of _ROW: the start of its tag, the namespace prefix, the number, the content.
+# Of _CELL: the prefix, the attributes, the column letter, the content. _FORMULA has no letter.
 _ROW = re.compile(r'(<(\w+:|)row\b[^>]*?\br="(\d+)"[^>]*?)(?:/>|>(.*?)</\2row>)', re.S)
 _CELL = re.compile(r'<(\w+:|)c\b([^>]*?\br="([A-Z]+)\d+"[^>]*?)(?:/>|>(.*?)</\1c>)', re.S)
 _FORMULA = re.compile(r"<(\w+:|)f\b([^>]*?)(?:/>|>(.*?)</\1f>)", re.S)
@@ -160,7 +162,9 @@ def _hand_down_merged_cells(xml: str, emptied: set[int], ruled: Collection[int])
         left, top, right, bottom = bounds_of(reference)
         if top not in emptied or left - 1 in ruled:
             return merge[0]
-        heir = next((n for n in _rows_of(merge[0]) if n not in emptied and n in contents), None)
+        heir = next(
+            (row for row in _rows_of(merge[0]) if row not in emptied and row in contents), None
+        )
         if heir is None:
             return merge[0]
         letter = get_column_letter(left)
@@ -170,9 +174,10 @@ def _hand_down_merged_cells(xml: str, emptied: set[int], ruled: Collection[int])
     def receive(number: int, content: str) -> str:
         cells = {cell[3]: cell[0] for cell in _CELL.finditer(content)}
         for letter, top in moves[number].items():
-            for cell in (cell[0] for cell in _CELL.finditer(contents[top]) if cell[3] == letter):
-                moved = cell.replace(f'r="{letter}{top}"', f'r="{letter}{number}"', 1)
-                cells[letter] = _FORMULA.sub("", moved)
+            for cell in _CELL.finditer(contents[top]):
+                if cell[3] == letter:
+                    moved = cell[0].replace(f'r="{letter}{top}"', f'r="{letter}{number}"', 1)
+                    cells[letter] = _FORMULA.sub("", moved)
         return "".join(cells[letter] for letter in sorted(cells, key=column_index_from_string))
 
     xml = _element("mergeCell").sub(shrink, xml)
@@ -197,7 +202,10 @@ def _with_empty_rows(xml: str, emptied: set[int]) -> str:
 
     def spell_out(cell: re.Match[str]) -> str:
         formula = _FORMULA.search(cell[4] or "")
-        if not formula or (shared := _attribute(formula[0], "si")) not in orphaned:
+        if not formula:
+            return cell[0]
+        shared = _attribute(formula[0], "si")
+        if shared not in orphaned:
             return cell[0]
         text = _translated(*orphaned[shared], _attribute(cell[0], "r"))
         return cell[0].replace(formula[0], f"<{cell[1]}f>{text}</{cell[1]}f>")

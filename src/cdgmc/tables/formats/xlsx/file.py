@@ -47,7 +47,9 @@ class Workbook(TableFile, Chunk):
         self._rows = [row for row in below if _width(row.values[: len(self.header)])]
         self.rows = len(self._rows)
         self.overlong_rows = sum(_width(row.values) > len(names) for row in self._rows)
-        self._ruled = {n for n, name in enumerate(self.header) if names_in([name], wanted)}
+        self._ruled = {
+            position for position, name in enumerate(self.header) if names_in([name], wanted)
+        }
         self._complaints = {} if options.each_row_alone else _complaints([self._header_row, *below])
         if self.rows and not options.each_row_alone:
             warn_of_total_row(str(self._rows[-1].values[0]), self.rows)
@@ -93,7 +95,9 @@ class Workbook(TableFile, Chunk):
         pieces: list[Edits] = []
         yield pieces.append
         rows = [
-            self._without_placeholders(r) for r in self._rows if r.number not in pieces[0].emptied
+            self._without_placeholders(row)
+            for row in self._rows
+            if row.number not in pieces[0].emptied
         ]
         with open_spreadsheet(self.path) as book:
             write_excerpt(book, self._title, [self._header_row, *rows], path)
