@@ -21,11 +21,11 @@ class Plane(NamedTuple):
     constant: float
     relation: str
 
-    def at(self, rows: np.ndarray) -> np.ndarray:
+    def value_in(self, rows: np.ndarray) -> np.ndarray:
         return np.asarray(rows[:, list(self.weights)] @ list(self.weights.values()) + self.constant)
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
-        total = self.at(rows)
+        total = self.value_in(rows)
         if self.relation in EQUALITIES:
             return np.asarray(np.isclose(total, 0))
         return total > 0 if self.relation in STRICT else total >= 0
@@ -40,7 +40,8 @@ class Shape(NamedTuple):
 
     @property
     def columns(self) -> list[int]:
-        return sorted({at for clause in self.clauses for plane in clause for at in plane.weights})
+        planes = [plane for clause in self.clauses for plane in clause]
+        return sorted({position for plane in planes for position in plane.weights})
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
         met = [np.any([plane.holds(rows) for plane in clause], 0) for clause in self.clauses]
@@ -50,11 +51,13 @@ class Shape(NamedTuple):
 def shapes(document: Document, tables: Tables) -> list[Shape]:
     """Of the rules on numbers and times."""
     positions = tables.ruled(document)
-    types = {name: tables.fields[at].column.type for name, at in positions.items()}
+    types = {name: tables.fields[position].column.type for name, position in positions.items()}
     system = bind(document, types).system
 
     def plane(atom: Atom) -> Plane:
-        weights = {positions[name]: w / float(types[name].step or 1) for name, w in atom.terms}
+        weights = {
+            positions[name]: weight / float(types[name].step or 1) for name, weight in atom.terms
+        }
         return Plane(weights, float(atom.constant), atom.relation)
 
     found = {index: Shape(*system.rules[index], []) for index in system.formulas}
@@ -62,7 +65,11 @@ def shapes(document: Document, tables: Tables) -> list[Shape]:
         if clause.rules[0] in found and clause.atoms:
             found[clause.rules[0]].clauses.append(list(map(plane, clause.atoms)))
     sizes = tables.sizes
-    return [s for s in found.values() if s.clauses and not any(sizes[at] for at in s.columns)]
+    return [
+        shape
+        for shape in found.values()
+        if shape.clauses and not any(sizes[position] for position in shape.columns)
+    ]
 
 
 def compliance(
@@ -98,7 +105,7 @@ def _boundary(shape: Shape, tables: Tables) -> dict[str, dict[str, float]] | Non
         return float(np.linalg.norm(spans)) or 1.0
 
     def shares(rows: np.ndarray) -> dict[str, float]:
-        widths = np.min([np.abs(plane.at(rows)) / span(plane) for plane in planes], 0)
+        widths = np.min([np.abs(plane.value_in(rows)) / span(plane) for plane in planes], 0)
         known = max(1, np.isfinite(widths).sum())
         return {f"{band:.0%}": float((widths <= band).sum() / known) for band in BANDS}
 

@@ -33,7 +33,7 @@ def copying(tables: Tables, target: int | None, weight: float, seed: int) -> dic
         "closer_to_training_share": closer,
         "compared_rows": compared,
         "at_risk_share": risk.share(fake),
-        "real_at_risk_share": risk.own_share(),
+        "real_at_risk_share": risk.real_share(),
         "holdout_at_risk_share": None if holdout is None else risk.share(holdout),
         "risk_weight": weight,
         "reused_identifiers": tables.identifiers,
@@ -54,7 +54,7 @@ class ClosestRecord:
         neighbour = self._real[self._index.kneighbors(nearest, 2, return_distance=False)[:, 1]]
         return self._nearer(points, nearest, neighbour)
 
-    def own_share(self) -> float | None:
+    def real_share(self) -> float | None:
         """The same of real rows, each left out in turn. Fresh rows would have about this share."""
         if len(self._real) < 3:
             return None

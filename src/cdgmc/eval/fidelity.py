@@ -34,19 +34,19 @@ def fidelity(tables: Tables, associations: Sequence[np.ndarray]) -> dict[str, An
     columns = column_distances(tables)
     first, second = np.triu_indices(len(columns), 1)
     real, fake = (matrix[first, second] for matrix in associations)
-    gaps, names = np.abs(real - fake), tables.names
+    differences, names = np.abs(real - fake), tables.names
     worst = [
         {
             "columns": [names[first[pair]], names[second[pair]]],
             "real": float(real[pair]),
             "synthetic": float(fake[pair]),
         }
-        for pair in np.argsort(-gaps, kind="stable")[:10]
+        for pair in np.argsort(-differences, kind="stable")[:10]
     ]
     return {
         "wasserstein": _mean([column["wasserstein"] for column in columns.values()]),
         "jensen_shannon": _mean([column["jensen_shannon"] for column in columns.values()]),
-        "association_difference": _mean(gaps.tolist()),
+        "association_difference": _mean(differences.tolist()),
         "worst_pairs": worst,
         "columns": columns,
     }

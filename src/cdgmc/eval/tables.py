@@ -44,7 +44,9 @@ class Tables(NamedTuple):
     @property
     def sizes(self) -> list[int]:
         """How many codes each column has; 0 for numbers and times."""
-        return [f.is_category * (len(f.column.type.labels) + 1) for f in self.fields]
+        return [
+            len(field.column.type.labels) + 1 if field.is_category else 0 for field in self.fields
+        ]
 
     def ruled(self, document: Document) -> dict[str, int]:
         """Where the ruled columns are in the matrices. A PiShield file counts identifiers too."""
@@ -99,7 +101,7 @@ def blaming(role: str) -> Iterator[None]:
 
 def at_most(count: int, rows: np.ndarray, seed: int) -> np.ndarray:
     """A random sample in random order."""
-    return rows[np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), False)]
+    return rows[np.random.default_rng(seed).choice(len(rows), min(count, len(rows)), replace=False)]
 
 
 def _aligned(table: MemoryTable, header: Sequence[str], optional: Sequence[str]) -> ArrowTable:
@@ -120,7 +122,7 @@ def _share_of_real(synthetic: ArrowTable, real: ArrowTable, name: str) -> float:
 
 
 def _matrix(source: ArrowTable, fields: Sequence[Field]) -> np.ndarray:
-    cells = {}
+    by_name = {}
     for field in fields:
         name = str(field.name)
         array = source.column(source.header.index(name))
@@ -131,17 +133,19 @@ def _matrix(source: ArrowTable, fields: Sequence[Field]) -> np.ndarray:
             date_format=source.date_format,
             may_be_text=kind is None,
         )
-        own = _respelled(array, field.column.type.labels) if field.is_category else array
-        cells[name] = read_cells(own, reading, 0)
-    readings = {name: each.reading for name, each in cells.items()}
-    settled = settle(parse_document(""), readings, {n: c.profile() for n, c in cells.items()})
+        if field.is_category:
+            array = _respelled(array, field.column.type.labels)
+        by_name[name] = read_cells(array, reading, 0)
+    readings = {name: cells.reading for name, cells in by_name.items()}
+    profiles = {name: cells.profile() for name, cells in by_name.items()}
+    settled = settle(parse_document(""), readings, profiles)
     columns = []
-    for field, own, column in zip(fields, cells.values(), settled, strict=True):
+    for field, cells, column in zip(fields, by_name.values(), settled, strict=True):
         kinds = {field.column.type.kind, column.type.kind}
         if len(kinds) > 1 and "unknown" not in kinds:
             raise DataError(f"column {field.name!r} does not hold what the real one does")
         step = float(column.type.unit)
-        columns.append(own.floats(field.column if field.is_category else column) * step)
+        columns.append(cells.floats(field.column if field.is_category else column) * step)
         if column.format.narrow and not field.is_category:
             columns[-1] = _as_written(columns[-1])
     return _checked(np.array(columns))

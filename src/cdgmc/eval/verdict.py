@@ -78,7 +78,9 @@ def _utility(utility: Section) -> tuple[str, str]:
         f"synthetic rows and {real:.3f} when trained on real ones."
     )
     loss = (real - fake) * (2 if score == "auc" else 1) - 1 / utility["test_rows"] ** 0.5
-    return "bad" if loss > 0.3 else "caution" if loss > 0.1 else "good", text
+    if loss > 0.3:
+        return "bad", text
+    return "caution" if loss > 0.1 else "good", text
 
 
 def _columns(fidelity: Section, rows: int) -> Iterator[Finding]:

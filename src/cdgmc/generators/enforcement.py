@@ -79,26 +79,31 @@ class Enforcement:
         self.positions = locate(document, [str(field.name) for field in fields])
         labels = document.labels_in_rules
         self.columns = tuple(
-            self._column(name, fields[at], labels.get(name, []))
-            for name, at in self.positions.items()
+            self._column(name, fields[position], labels.get(name, []))
+            for name, position in self.positions.items()
         )
 
     def _column(self, name: str, field: Field, labels: list[str]) -> Column:
-        own = field.column.type
+        fitted = field.column.type
         if field.identifier is not None:
             raise DataError(f"column {name!r} gets fresh identifiers, so no rule can apply to it")
         if declared := declared_type(self.document, name):
-            is_timestamp = declared.kind == own.kind and own.is_temporal and declared.step == 1
-            is_flag = own.limits == (0, 1) and declared.kind == "number"
-            if declared[:3] != own[:3] and not (is_timestamp or is_flag):
+            is_timestamp = (
+                declared.kind == fitted.kind and fitted.is_temporal and declared.step == 1
+            )
+            is_flag = fitted.limits == (0, 1) and declared.kind == "number"
+            is_same = (declared.kind, declared.step, declared.labels) == (
+                fitted.kind,
+                fitted.step,
+                fitted.labels,
+            )
+            if not (is_same or is_timestamp or is_flag):
                 raise DataError(f"the model was fitted with another type for column {name!r}")
-        if (
-            not set(self.document.missing_codes.get(name, ()))
-            <= set(field.column.reading.missing_codes)
-            and own.kind == "number"
-        ):
+        codes = set(self.document.missing_codes.get(name, ()))
+        if fitted.kind == "number" and not codes.issubset(field.column.reading.missing_codes):
             raise DataError(f"the model was fitted without these `missing` codes in {name!r}")
-        if field.is_category and (absent := [each for each in labels if each not in own.labels]):
+        absent = [label for label in labels if label not in fitted.labels]
+        if field.is_category and absent:
             raise DataError(
                 f"the model has no label {absent[0]!r} in column {name!r}; it keeps only those "
                 "that enough training rows share"
@@ -194,7 +199,9 @@ class Enforcement:
         if not report.violating_rows:
             return table, None
         broken = [rule for rule in report.rules if rule.violations]
-        counts = "; ".join(f"line {r.line} ({r.text[:80]}): {r.violations:,}" for r in broken[:10])
+        counts = "; ".join(
+            f"line {rule.line} ({rule.text[:80]}): {rule.violations:,}" for rule in broken[:10]
+        )
         found = (
             f"{report.violating_rows:,} of {report.rows:,} training rows break a rule ({counts})"
         )

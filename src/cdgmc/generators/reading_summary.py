@@ -21,7 +21,9 @@ def types_read(fields: Sequence[Field]) -> dict[str, str]:
 
 def summary(fields: Sequence[Field]) -> str:
     by_type = defaultdict(list)
-    for field in (field for field in fields if not field.is_hidden):
+    for field in fields:
+        if field.is_hidden:
+            continue
         detail = _detail(field, fields)
         by_type[_type_name(field)].append(
             quote(str(field.name)) + (f" ({detail})" if detail else "")
@@ -58,7 +60,8 @@ def _detail(field: Field, fields: Sequence[Field]) -> str:
     if field.styles is not None:
         if field.column.type.zone:
             return "local times" if field.instants else "with offsets"
-        is_partial = any(len(s) < DATE_LENGTH for s in fields[field.styles].column.type.labels)
+        styles = fields[field.styles].column.type.labels
+        is_partial = any(len(style) < DATE_LENGTH for style in styles)
         return "partial dates" if is_partial else ""
     if field.instants:
         return f"local times in {field.instants.zone}"

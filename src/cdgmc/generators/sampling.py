@@ -93,9 +93,13 @@ class Sampler:
     def part(self, first: int, total: int) -> Values:
         random, wanted = self._random(first // ROWS_A_PART), min(ROWS_A_PART, total - first)
         found: list[Values] = []
-        fruitless, least = 0, _TRIAL_ROWS if self._guide else 100 * bool(self._where)
+        fruitless, least = 0, 1
+        if self._guide:
+            least = _TRIAL_ROWS
+        elif self._where:
+            least = 100
         while wanted or not found:
-            count = min(max(round(wanted / self._share), least, 1), ROWS_A_PART)
+            count = min(max(round(wanted / self._share), least), ROWS_A_PART)
             rows = self._rows(count, random)
             found.append(rows.take(slice(wanted)))
             wanted -= found[-1].rows

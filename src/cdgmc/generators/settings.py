@@ -19,23 +19,23 @@ _CHOICES = {"constrain": ("train", "sample", "off"), "invalid_rows": (None, *INV
 
 def validate(model: Any) -> None:
     """Report every bad setting at once."""
-    settings = model.get_params(False)
-    problems = [
-        f"{name} must be {wanted}"
-        for name, value in settings.items()
-        if value is not getattr(type(model), name) and (wanted := _wanted(type(model), name, value))
-    ]
+    problems = []
+    for name, value in model.get_params(False).items():
+        is_default = value is getattr(type(model), name)
+        if not is_default and (wanted := _wanted(type(model), name, value)):
+            problems.append(f"{name} must be {wanted}")
     try:
         torch.empty(0, device=model.device)
     except (RuntimeError, AssertionError, TypeError):
         problems.append(f"the device {model.device!r} is not available")
-    if problems := problems or list(_privacy_problems(model)):
+    problems = problems or list(_privacy_problems(model))
+    if problems:
         raise CdgmcError("; ".join(problems))
 
 
 def _wanted(kind: type, name: str, value: Any) -> str | None:
     """What the setting must be, if it is not that."""
-    annotation = str(next(each.type for each in fields(kind) if each.name == name))
+    annotation = str(next(setting.type for setting in fields(kind) if setting.name == name))
     choices = ORDERS if name == "order" and isinstance(value, str) else _CHOICES.get(name)
     if choices:
         return None if value in choices else f"one of {', '.join(map(str, choices))}"

@@ -57,7 +57,8 @@ def read_file(path: StrPath, kind: str) -> tuple[dict[str, Any], dict[str, Tenso
         # safetensors reports any failure to open a file as its absence.
         with Path(path).open("rb"), safetensors.safe_open(path, "pt") as file:
             header = _json_object((file.metadata() or {}).get("cdgmc")) or {}
-            if isinstance(version := header.get("version"), int) and version > FORMAT_VERSION:
+            version = header.get("version")
+            if isinstance(version, int) and version > FORMAT_VERSION:
                 raise CdgmcError(
                     f"{path} has format version {version}, but this cdgmc reads up to "
                     f"{FORMAT_VERSION}; upgrade cdgmc"

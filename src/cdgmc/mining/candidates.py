@@ -55,4 +55,4 @@ def spell(number: float) -> str:
 def sample_of(variables: Sequence[Variable], most: int) -> np.ndarray:
     """(variables, rows), of rows that are the same in every run."""
     rows = np.random.default_rng(0).permutation(len(variables[0].values))[:most]
-    return np.array([each.values[rows] for each in variables])
+    return np.array([variable.values[rows] for variable in variables])

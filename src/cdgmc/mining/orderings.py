@@ -9,7 +9,7 @@ import numpy as np
 from cdgmc.mining.candidates import NEARLY, Candidate, Variable, sample_of
 
 _SURPRISE = 6  # rows that would break the rule if the two columns were unrelated
-_CLOSE = 0.3  # a gap, as a share of the larger value
+_CLOSE = 0.3  # a difference, as a share of the larger value
 _RANKS = {"min": 0, "minimum": 0, "low": 0, "avg": 1, "average": 1, "mean": 1}
 _RANKS |= {"max": 2, "maximum": 2, "high": 2}
 
@@ -38,23 +38,25 @@ def orderings(variables: Sequence[Variable]) -> Iterator[Candidate]:
 def _ordering(high: Variable, low: Variable) -> Candidate | None:
     both = high.present & low.present
     above, below = high.values[both], low.values[both]
-    gaps, step = above - below, min(high.step, low.step)
-    violations = int((gaps < 0).sum())
-    if len(gaps) < 20 or violations > NEARLY * len(gaps) or not gaps.any():
+    differences, step = above - below, min(high.step, low.step)
+    violations = int((differences < 0).sum())
+    if len(differences) < 20 or violations > NEARLY * len(differences) or not differences.any():
         return None
     if high.type.name not in ("date", "datetime", "time") and not _are_named_alike(high, low):
         sorts = {(variable.step == 1, variable.is_flag) for variable in (high, low)}
         if len(sorts) > 1 and not set(_words(high)) & set(_words(low)):
             return None
-        close = (gaps <= _CLOSE * np.maximum(np.abs(above), np.abs(below))) & (below != 0)
-        if close.sum() < 1 + len(gaps) / 2000 + 3 * violations:
+        close = (differences <= _CLOSE * np.maximum(np.abs(above), np.abs(below))) & (below != 0)
+        if close.sum() < 1 + len(differences) / 2000 + 3 * violations:
             return None
-        by_chance = np.searchsorted(np.sort(above), np.sort(below)).sum() / len(gaps)
+        by_chance = np.searchsorted(np.sort(above), np.sort(below)).sum() / len(differences)
         if by_chance < _SURPRISE + 20 * violations:
             return None
     # Strict only where ties would have shown, as many rows come within a few steps of one.
-    is_strict = gaps.min() > 0 and (gaps <= 5.5 * step).sum() >= 10
-    return Candidate(f"{high.name} {'>' if is_strict else '>='} {low.name}", violations, len(gaps))
+    is_strict = differences.min() > 0 and (differences <= 5.5 * step).sum() >= 10
+    return Candidate(
+        f"{high.name} {'>' if is_strict else '>='} {low.name}", violations, len(differences)
+    )
 
 
 def _are_named_alike(high: Variable, low: Variable) -> bool:

@@ -47,21 +47,23 @@ def learn_code(
     """With `modes` of 1 the scalar spans the column's range; with more, a mixture's mode."""
     present, occurring = np.sort(values[states == PRESENT]), np.unique(states).tolist()
     if field.identifier is not None or not len(present):
-        return Code([0.0], [], [1.0], occurring)
+        return Code(centres=[0.0], spreads=[], weights=[1.0], states=occurring)
     levels, counts = np.unique(present, return_counts=True)
     # A ruled number needs a scalar for the layer to move, unless it is just a flag.
     few = 2 if is_ruled else min(MOST_LEVELS, max(2, len(present) // 10))
     if field.is_category or (len(levels) <= few and counts.min() >= min_count):
         shares, (low, high) = (counts / len(present)).tolist(), levels[[0, -1]].tolist()
-        return Code(levels.tolist(), [], shares, occurring, low, high)
+        return Code(
+            levels.tolist(), spreads=[], weights=shares, states=occurring, low=low, high=high
+        )
     scale = field.column.format.scale
     steps = field.in_steps(present)
     low, high = (end / (scale or 1) for end in safe_range(steps, min_count, bool(scale)))
     if low == high:
-        return Code([low], [], [1.0], occurring, low, high)
+        return Code([low], spreads=[], weights=[1.0], states=occurring, low=low, high=high)
     middle, reach = low / 2 + high / 2, high / 2 - low / 2
     if modes == 1:
-        return Code([middle], [reach], [1.0], occurring, low, high)
+        return Code([middle], spreads=[reach], weights=[1.0], states=occurring, low=low, high=high)
     # From the histogram and not from the values, or a mode's centre could give one of them away.
     count = min(len(steps), _MIXTURE_SAMPLE)
     marginal = Marginal.learn(steps, bool(scale), 1, min_count)

@@ -55,7 +55,11 @@ def clauses_by_column(
         for clause in step.clauses:
             reads = sorted(positions[name] for name in clause.reads)
             later = (other for other in reads if rank[other] > rank[column])
-            unsure = [c for c in later if codes[c].states != [PRESENT] and c not in present]
+            unsure = [
+                other
+                for other in later
+                if codes[other].states != [PRESENT] and other not in present
+            ]
             if not presence.keys() >= set(unsure):
                 continue
             atoms = []

@@ -180,9 +180,10 @@ class _Column:
         column, template = self.field.column, self.field.template
         if not len(self._common):  # the template shows the commonest label
             template = pa.array(labels[:1] or [None], pa.string()).cast(template.type)
-        own_type = column.type._replace(labels=labels) if labels else ColumnType("unknown")
-        spellings = {k: text for k, text in (self.field.spellings or {}).items() if k in labels}
-        column = column._replace(type=own_type)
+        kept_type = column.type._replace(labels=labels) if labels else ColumnType("unknown")
+        spellings = self.field.spellings or {}
+        spellings = {label: text for label, text in spellings.items() if label in labels}
+        column = column._replace(type=kept_type)
         self.field = replace(
             self.field, column=column, template=template, spellings=spellings or None
         )

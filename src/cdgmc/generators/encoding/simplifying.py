@@ -38,7 +38,10 @@ def simplify(
     """The columns in `typed`, and those that the rules declare, keep their decimal places."""
     header = [str(field.name) for field in fields]
     names, ruled = names_in_rules(document, header), set(locate(document, header).values())
-    fields = [_with_zone(field, fields, table, n, min_count) for n, field in enumerate(fields)]
+    fields = [
+        _with_zone(field, fields, table, position, min_count)
+        for position, field in enumerate(fields)
+    ]
     changed = _pick_days(fields, table, np.random.default_rng(seed))
     simple, simple_table = list(fields), Values(table.values.copy(), table.states)
     for position, field in enumerate(fields):
@@ -71,7 +74,10 @@ def as_points(fields: Sequence[Field]) -> list[Field]:
 
 def as_stored(fields: Sequence[Field]) -> list[Field]:
     """The fields of the rows that `restore` gives."""
-    return [replace(f.with_type(f.instants), instants=None) if f.instants else f for f in fields]
+    return [
+        replace(field.with_type(field.instants), instants=None) if field.instants else field
+        for field in fields
+    ]
 
 
 def restore(fields: Sequence[Field], table: Values) -> None:
@@ -167,8 +173,11 @@ def _on_a_coarser_grid(
         return np.asarray(np.abs(levels - np.round(levels, places)) > noise)
 
     finest = len(str(column_type.scale)) - 1 if column_type.step else MOST_PLACES + 1
-    # The grid must be far wider than the floats' own, or any number would seem to lie on it.
-    for places in (n for n in range(finest) if len(levels) and noise.max() * 10**n < 1e-2):
+    for places in range(finest):
+        # The grid must be far wider than the floats' own, or any number would seem to lie on it.
+        is_wide = len(levels) and noise.max() * 10**places < 1e-2
+        if not is_wide:
+            continue
         off = strays(places)
         are_few = counts[off].sum() < min_count or 2 * strays(places + 2).sum() > off.sum()
         if off.mean() <= _MOST_STRAYS and are_few:

@@ -22,7 +22,6 @@ from cdgmc.generators.private.cells import (
     FORMS,
     NUMBER_FORMS,
     RARER_FAMILIES,
-    TIME_FORMS,
     RawColumn,
     type_of,
 )
@@ -69,47 +68,55 @@ def describe(
     column_types: Mapping[str, str],
     budget: PrivacyBudget,
 ) -> Described:
-    ruled = {at: name for name, at in locate(document, table.header).items()}
+    ruled = {position: name for name, position in locate(document, table.header).items()}
     names = names_in_rules(document, table.header)
     wishes = wishes_by_name(column_types, table.header, document)
     forms = _forms(columns, names, wishes, document, budget)
-    fields = _fields(table, columns, names, forms, {}, document)
+    fields = _fields(table, columns, names, forms, labels={}, document=document)
     bounds = _declared_bounds(document, ruled, fields)
 
-    labelled = [at for at, form in enumerate(forms) if form == "category"]
-    numbers = [at for at, form in enumerate(forms) if form not in ("category", "identifier")]
+    labelled = [position for position, form in enumerate(forms) if form == "category"]
+    numbers = [
+        position for position, form in enumerate(forms) if form not in ("category", "identifier")
+    ]
     queries = {
         "labels": _QUERIES_A_LABEL_COLUMN * len(labelled),
-        "ranges": sum(not np.isfinite(bounds[at]).all() for at in numbers),
+        "ranges": sum(not np.isfinite(bounds[position]).all() for position in numbers),
         "bins": ZOOMS * len(numbers),
         "gaps": len(numbers) / 2,
     }
     rho = (budget.for_columns - budget.parts.get("types", 0)) / max(sum(queries.values()), 1)
     budget.parts |= {part: rho * count for part, count in queries.items() if count}
-    if (lost := CERTAIN * Counter(rho / 2).deviation / budget.rows) > 0.1:
+    lost = CERTAIN * Counter(rho / 2).deviation / budget.rows
+    if lost > 0.1:
         message = (
             f"the table is small for this budget: what under {min(lost, 1):.0%} of rows have "
             "may be lost; declare types and bounds, drop columns, or raise epsilon"
         )
         warnings.warn(message, CdgmcWarning, stacklevel=6)
 
-    counter, delta = (
-        Counter(rho * _QUERIES_A_LABEL_COLUMN),
-        budget.delta / 2 / max(len(labelled), 1),
-    )
+    counter = Counter(rho * _QUERIES_A_LABEL_COLUMN)
+    delta = budget.delta / 2 / max(len(labelled), 1)
     labels = {
-        at: _count_labels(columns[at], names[at], document, counter, delta) for at in labelled
+        position: _count_labels(columns[position], names[position], document, counter, delta)
+        for position in labelled
     }
-    for at in (at for at in labelled if "\ufffd" in "".join(labels[at])):
-        message = f"common labels in column {names[at]!r} are not valid text; if the table is CSV, "
-        warnings.warn(message + ENCODING_ADVICE, CdgmcWarning, stacklevel=6)
-    for at in (at for at in labelled if not labels[at].keys() - {""}):
-        if labels[at][""] > budget.rows / 2:
-            _warn_of_a_blank_column(names[at])
+    for position in labelled:
+        if "\ufffd" in "".join(labels[position]):
+            message = (
+                f"common labels in column {names[position]!r} are not valid text; "
+                f"if the table is CSV, {ENCODING_ADVICE}"
+            )
+            warnings.warn(message, CdgmcWarning, stacklevel=6)
+    for position in labelled:
+        if labels[position].keys() - {""}:
             continue
-        if at in ruled:
-            raise _too_few_rows("labels", names[at], "declare them with `category`")
-        forms[at] = "identifier"
+        if labels[position][""] > budget.rows / 2:
+            _warn_of_a_blank_column(names[position])
+            continue
+        if position in ruled:
+            raise _too_few_rows("labels", names[position], "declare them with `category`")
+        forms[position] = "identifier"
     for position in labelled:  # from the released labels, which are no longer private
         name, is_typed = names[position], names[position] in (*document.types, *wishes)
         if not is_typed and is_personal(name, [label for label in labels[position] if label]):
@@ -119,19 +126,22 @@ def describe(
     fields = _fields(table, columns, names, forms, labels, document)
 
     random, made_up, real = np.random.default_rng(), [], []
-    for at, (field, column) in enumerate(zip(fields, columns, strict=True)):
-        if forms[at] == "identifier":
+    for position, (field, column) in enumerate(zip(fields, columns, strict=True)):
+        if forms[position] == "identifier":
             zeros = np.zeros(len(column.array))
             learned = _Learned(zeros, zeros, Histogram(*np.array([[0.0], [0], [1]])), zeros[:0])
         elif field.is_category:
-            learned = _learn_labels(field, column, labels[at])
+            learned = _learn_labels(field, column, labels[position])
         else:
-            learned = _learn_numbers(field, column, bounds[at], budget.rows, rho)
+            learned = _learn_numbers(field, column, bounds[position], budget.rows, rho)
         made_up.append(_draw(field, learned, random))
         real.append(_within(field, learned, *made_up[-1]))
-    return Described(
-        fields, *(Values(*map(np.stack, zip(*t, strict=True))) for t in (made_up, real))
-    )
+    return Described(fields, made_up=_stacked(made_up), real=_stacked(real))
+
+
+def _stacked(columns: Sequence[tuple[np.ndarray, np.ndarray]]) -> Values:
+    values, states = zip(*columns, strict=True)
+    return Values(np.stack(values), np.stack(states))
 
 
 def _forms(
@@ -173,7 +183,7 @@ def _counted_form(column: RawColumn, counter: Counter, is_measured: bool) -> str
     counts = dict(zip(FORMS, counter.cells(column.forms(), len(FORMS)), strict=True))
     certain = {form for form in FORMS if counts[form] > CERTAIN * counter.deviation}
     families: list[tuple[str, ...]] = [
-        TIME_FORMS[:2] if pa.types.is_temporal(column.array.type) else NUMBER_FORMS
+        ("date", "datetime") if pa.types.is_temporal(column.array.type) else NUMBER_FORMS
     ]
     if is_text(column.array):
         # The rarer forms are so many that noise alone would make one of them likely.
@@ -182,7 +192,7 @@ def _counted_form(column: RawColumn, counter: Counter, is_measured: bool) -> str
     if counts[likeliest] < LIKELY * counter.deviation:  # nearly always missing, or too few rows
         likeliest = "category" if is_text(column.array) and not is_measured else families[0][-1]
     finer = next(family[family.index(likeliest) :] for family in families if likeliest in family)
-    return [likeliest, *(form for form in finer if form in certain)][-1]
+    return next((form for form in reversed(finer) if form in certain), likeliest)
 
 
 def _fields(
@@ -195,18 +205,20 @@ def _fields(
 ) -> list[Field]:
     """Read as any table is, from made-up cells that show each column's form and labels."""
     examples, types = [], {}
-    for at, (column, name, form) in enumerate(zip(columns, names, forms, strict=True)):
+    for position, (column, name, form) in enumerate(zip(columns, names, forms, strict=True)):
         codes = document.missing_codes.get(name, ())
         number = next(n for n in range(len(codes) + 1) if n not in codes)
-        known = [label for label in labels.get(at) or document.public_labels(name) if label]
+        known = [label for label in labels.get(position) or document.public_labels(name) if label]
         if form == "category" and known:
             examples.append(pa.array(known).cast(column.array.type))
         else:
             examples.append(column.example(form, number))
         if form != "boolean" and not (name in document.types and name in document.ruled_columns):
-            types[table.header[at]] = type_of(form)
+            types[table.header[position]] = type_of(form)
     rows = np.arange(max(2, *map(len, examples)))
-    cells = pa.table([each.take(rows % len(each)) for each in examples], list(table.header))
+    cells = pa.table(
+        [example.take(rows % len(example)) for example in examples], list(table.header)
+    )
     fields = read_table(ArrowTable(cells, table.decimal, table.date_format), document, types)[0]
     if not isinstance(table, MemoryTable):
         return fields
@@ -223,20 +235,23 @@ def _declared_bounds(
     document: Document, ruled: Mapping[int, str], fields: Sequence[Field]
 ) -> np.ndarray:
     """(columns, 2), in steps."""
-    bounds = np.array([f.column.type.limits or (-np.inf, np.inf) for f in fields], float)
-    positions = {name: at for at, name in ruled.items()}
-    types = {name: fields[at].column.type for name, at in positions.items()}
+    bounds = np.array([field.column.type.limits or (-np.inf, np.inf) for field in fields], float)
+    positions = {name: position for position, name in ruled.items()}
+    types = {name: fields[position].column.type for name, position in positions.items()}
     for clause in bind(document, types).system.clauses:
         if len(clause.atoms) == 1 and len(clause.atoms[0].terms) == 1:
             for atom in clause.atoms[0].halves():
                 name, weight = atom.terms[0]
-                own, edge = bounds[positions[name]], float(-atom.constant / weight)
-                own[:] = (max(own[0], edge), own[1]) if weight > 0 else (own[0], min(own[1], edge))
-    for own, field in zip(bounds, fields, strict=True):
+                ends, edge = bounds[positions[name]], float(-atom.constant / weight)
+                if weight > 0:
+                    ends[0] = max(ends[0], edge)
+                else:
+                    ends[1] = min(ends[1], edge)
+    for ends, field in zip(bounds, fields, strict=True):
         # The range of a wide storage type says nothing of where the values are.
         limits = field.column.type.limits
         if limits and limits[1] > 255 and not field.column.type.is_temporal:
-            own[own == limits] = np.array([-np.inf, np.inf])[own == limits]
+            ends[ends == limits] = np.array([-np.inf, np.inf])[ends == limits]
     return bounds
 
 
@@ -272,17 +287,14 @@ def _learn_labels(field: Field, column: RawColumn, counts: Mapping[str, float]) 
 def _learn_numbers(
     field: Field, column: RawColumn, bounds: np.ndarray, rows: int, rho: float
 ) -> _Learned:
-    own, scale, codes = (
-        field.column.type,
-        field.column.format.scale,
-        field.column.reading.missing_codes,
-    )
+    column_type, scale = field.column.type, field.column.format.scale
+    codes = field.column.reading.missing_codes
     low, high = bounds
-    seconds = float(own.step or 1) if own.kind == "time" else 0.0
-    if own.is_temporal:
-        values = (column.seconds() if seconds else column.durations()) / float(own.unit)
+    seconds = float(column_type.step or 1) if column_type.kind == "time" else 0.0
+    if column_type.is_temporal:
+        values = (column.seconds() if seconds else column.durations()) / float(column_type.unit)
     else:
-        values = column.numbers(own.limits == (0, 1))
+        values = column.numbers(column_type.limits == (0, 1))
     states = column.gaps().astype(int)
     for state, code in enumerate(codes, MISSING + 1):
         states[values == float(code)] = state
@@ -294,9 +306,10 @@ def _learn_numbers(
     gaps = for_gaps.cells(states - MISSING, 1 + len(codes))
     gaps *= gaps > CERTAIN * for_gaps.deviation
     if np.isfinite([low, high]).all():
-        histogram = Histogram(*np.array([[low], [high + bool(scale)], [max(rows - gaps.sum(), 1)]]))
+        end = high + 1 if scale else high  # a cell of a histogram excludes its end
+        histogram = Histogram(*np.array([[low], [end], [max(rows - gaps.sum(), 1)]]))
     else:
-        histogram = find_range(steps, low, high, bool(scale), seconds, counter)
+        histogram = find_range(steps, low, high, grid=bool(scale), seconds=seconds, counter=counter)
     if not len(histogram.counts):
         if not gaps.any():
             raise _too_few_rows("range", field.name, "declare both bounds in the rules")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# One Gaussian in floats has gaps that show what it was added to. A sum of four, as in Opacus's
+# One Gaussian in floats has holes that show what it was added to. A sum of four, as in Opacus's
 # secure mode, is too costly to invert.
 _SUMMED_GAUSSIANS = 4
 
@@ -28,13 +28,13 @@ def positions(count: int, size: int) -> np.ndarray:
 
 
 def tossed(rows: int, rate: float) -> np.ndarray:
-    """The rows that a toss each would pick. It draws the gaps between them, which are far fewer."""
+    """The rows that a toss each would pick. It draws the jumps between them: far fewer numbers."""
     if rate >= 1:
         return np.arange(rows)
     picked = np.array([-1.0])
     while picked[-1] < rows:
-        gaps = np.ceil(np.log(uniform(int(rate * rows) + 16)) / math.log1p(-rate))
-        picked = np.r_[picked, picked[-1] + gaps.cumsum()]
+        jumps = np.ceil(np.log(uniform(int(rate * rows) + 16)) / math.log1p(-rate))
+        picked = np.r_[picked, picked[-1] + jumps.cumsum()]
     return picked[1 : np.searchsorted(picked, rows)].astype(np.intp)
 
 

@@ -99,13 +99,13 @@ class TokenEncoder(Encoder):
         (steps, states), count = self._steps(table, self.presence_columns), len(self.tokens)
         chosen = np.empty((table.rows, count), np.int16)
         scalars = np.empty(
-            (table.rows, 2 * count + sum(each.span_width for each in self.tokens)), np.float32
+            (table.rows, 2 * count + sum(tokens.span_width for tokens in self.tokens)), np.float32
         )
         start = 2 * count
-        for at, tokens in enumerate(self.tokens):
+        for position, tokens in enumerate(self.tokens):
             allowed = tokens.feasible(steps)
-            chosen[:, at], scores = tokens.encode(steps, states[tokens.column], allowed)
-            scalars[:, 2 * at : 2 * at + 2] = scores.T
+            chosen[:, position], scores = tokens.encode(steps, states[tokens.column], allowed)
+            scalars[:, 2 * position : 2 * position + 2] = scores.T
             if width := tokens.span_width:
                 scalars[:, start : start + width] = tokens.spans(allowed, allowed, states)
                 start += width
@@ -114,11 +114,11 @@ class TokenEncoder(Encoder):
     def table(self, steps: np.ndarray, states: np.ndarray) -> Values:
         steps, states = steps[: len(self.fields)], states[: len(self.fields)]
         values = np.nan_to_num(steps) / self.scales + 0.0
-        for own, field in zip(values, self.fields, strict=True):
+        for cells, field in zip(values, self.fields, strict=True):
             if limits := field.column.type.limits:
-                own.clip(*map(float, limits), out=own)
+                cells.clip(*map(float, limits), out=cells)
             if field.column.format.narrow:
-                own[:] = own.astype(np.float32)
+                cells[:] = cells.astype(np.float32)
         return Values(values, states)
 
     def to_json(self) -> dict[str, Any]:

@@ -99,11 +99,11 @@ def _lattice(levels: np.ndarray, on_grid: bool) -> tuple[float, float] | None:
     """Such as whole pounds in kilograms. On a grid each point has been rounded."""
     if len(levels) < _FEWEST_VALUES:
         return None
-    gaps = np.diff(levels)
-    if on_grid and (divisor := np.gcd.reduce(gaps.astype(np.int64))) > 1:
+    spacings = np.diff(levels)
+    if on_grid and (divisor := np.gcd.reduce(spacings.astype(np.int64))) > 1:
         return float(divisor), float(levels[0] % divisor)
-    smallest = np.quantile(gaps, 0.02, method="nearest")
-    unit = gaps[np.abs(gaps - smallest) <= (1 if on_grid else 1e-3 * smallest)].mean()
+    smallest = np.quantile(spacings, 0.02, method="nearest")
+    unit = spacings[np.abs(spacings - smallest) <= (1 if on_grid else 1e-3 * smallest)].mean()
     least_unit = 1.5 if on_grid else 0.0
     if unit < least_unit or np.ptp(levels) > 1e9 * unit:
         return None

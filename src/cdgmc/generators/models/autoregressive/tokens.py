@@ -110,7 +110,9 @@ class Tokens:
         if anchors := [side for side in varying if np.isfinite(free.edge(side)).all()]:
             self.anchor = min([0, *anchors], key=cost)
         inner = np.ones(len(values), bool)
-        for side in (side for side in varying if side != self.anchor):
+        for side in varying:
+            if side == self.anchor:
+                continue
             on_it = inner & _is_at(values, free.edge(side))
             if on_it.sum() >= min_count:
                 self.sides.append(side)
