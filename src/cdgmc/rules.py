@@ -94,7 +94,8 @@ class Rules:
         Parameters
         ----------
         schema : mapping of str to str
-            Types by column, as `--type` names them. A declaration in the rules wins.
+            Types by column, such as "integer" or "decimal(2)". A declaration in the rules wins,
+            and a column that they do not name is ignored.
 
         Returns
         -------
@@ -109,6 +110,7 @@ class Rules:
         ('decimal(2)', ['low', 'high'])
         """
         document, types = self.document, open_types(self.document)
+        schema = {str(name): str(kind) for name, kind in schema.items()}
         given = list(map(type_named, schema.values()))
         for name, position in match_header(types, list(schema), optional=types).items():
             column_type = given[position]

@@ -171,7 +171,7 @@ def test_an_identifier_goes_with_the_rules_that_suggest_wrote(sampled, random):
     )
     rules = cdgmc.suggest(real)
     assert "badge >= 1" in rules
-    with pytest.warns(cdgmc.CdgmcWarning, match=r"the rules on these lines are left out: \d+$"):
+    with pytest.warns(cdgmc.CdgmcWarning, match=r"these lines of the rules are left out: \d+$"):
         fake = sampled(real, rules=rules, column_types={"badge": "identifier"})
     assert fake["badge"].is_unique and (fake["age"] >= 0).all()
 
@@ -260,6 +260,7 @@ def test_a_private_fit_reads_the_same_kinds(random):
             "took": pd.to_timedelta(random.integers(0, 9000, rows), "s"),
             "paid": list(map("${:,.2f}".format, random.random(rows) * 3000)),
             "day": np.resize(days(random).strftime("%Y%m%d"), rows),
+            "stamp": start.strftime("20230105%H%M%S"),
             "doctor": random.choice(["Dr. Okafor", "Dr. Tanaka"], rows),
         }
     )
@@ -268,6 +269,7 @@ def test_a_private_fit_reads_the_same_kinds(random):
     assert fake["at"].str.fullmatch(r"\d\d:\d\d").all()
     assert fake["paid"].str.fullmatch(r"\$-?\d+\.\d\d|-\$.*").all()
     assert pd.to_datetime(fake["day"], format="%Y%m%d").notna().all()
+    assert pd.to_datetime(fake["stamp"], format="%Y%m%d%H%M%S").notna().all()
     assert fake["doctor"].str.startswith("synthetic-").all()
 
 
@@ -276,5 +278,44 @@ def test_fit_says_how_it_read_each_column(random, tmp_path, capsys):
     pd.DataFrame(real).to_csv(path := tmp_path / "real.csv", index=False)
     assert main(["fit", str(path), "-o", str(tmp_path / "m.cdgm"), "--epochs", "1"]) == 0
     shown = capsys.readouterr().err
-    assert "  date        day (%Y%m%d)\n  decimal(1)  paid (as $1000000.00)\n" in shown
+    assert "  date        day (%Y%m%d)\n  decimal(1)  paid (in $)\n" in shown
     assert cdgmc.load(tmp_path / "m.cdgm").column_types_ == {"day": "date", "paid": "decimal(1)"}
+
+
+def test_the_rules_in_a_model_file_hold_no_value_of_an_identifier(sampled, random, tmp_path):
+    real = pd.DataFrame({"ward": random.choice(["AB-1037", "AB-1074"], ROWS)})
+    rules = cdgmc.suggest(real.assign(plain=np.arange(ROWS) % 7))
+    rules += '# if ward == "AB-1037" then plain == 0\nmissing -1 in ward, plain\norder ward, plain'
+    assert rules.count("AB-1037") == 2
+    sampled(real, rules=rules, column_types={"ward": "identifier"})
+    assert b"AB-10" not in (tmp_path / "model.cdgm").read_bytes()
+
+
+def test_suggested_rules_leave_strays_to_be_rounded(sampled, random):
+    weights = random.integers(400, 1200, ROWS) / 10
+    weights[:12] += random.integers(1, 9999, 12) / 100_000
+    real = pd.DataFrame({"weight": weights.round(5)})
+    fake = sampled(real, TVAE, rules=cdgmc.suggest(real))["weight"]
+    assert fake.equals(fake.round(1))
+
+
+@BOTH
+def test_an_open_end_is_not_smeared(sampled, random, kind):
+    start = days(random)
+    end = np.where(np.arange(ROWS) % 5, (start + pd.Timedelta("9D")).astype(str), "9999-12-31")
+    fake = sampled({"start": start.astype(str), "end": end}, kind, True, rules="end >= start")
+    assert set(fake["end"][fake["end"] > "2025"]) == {"9999-12-31"}
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d%H%M%S%z", "%Y-%m-%d %H:%M:%S %z"])
+def test_midnights_with_an_offset_in_other_formats(sampled, random, form):
+    fake = sampled({"seen": days(random).tz_localize("America/New_York").strftime(form)}, TVAE)
+    seen = pd.to_datetime(fake["seen"], format=form, utc=True).dt.tz_convert("America/New_York")
+    assert (seen.dt.hour == 0).all() and seen.dt.strftime(form).equals(fake["seen"])
+
+
+@pytest.mark.parametrize("form", ["%H%M", "%m%d%Y", "%d%b%Y:%H:%M:%S"])
+def test_times_that_look_like_codes(sampled, random, form):
+    seen = days(random) + pd.to_timedelta(random.integers(0, 1440, ROWS), "min")
+    fake = sampled({"seen": seen.strftime(form).str.upper()}, through_files=True)["seen"]
+    assert pd.to_datetime(fake, format=form).dt.strftime(form).str.upper().equals(fake)

@@ -22,7 +22,7 @@ import cdgmc
         ("a + b", "not a condition"),
         ("(a > 0) + 1 > 0", "cannot be used as a number"),
         ("sqrt(a) > 0", "unknown function"),
-        ("max(a) > 0", "two or more"),
+        ("max(a) > 0", "2 or more"),
         ("a >= b within 1", "== only"),
         ("a >= 2020-02-30", "not a date"),
         ("integer a\na >= 2020-01-01", "beside a number"),

@@ -228,3 +228,59 @@ def test_a_file_is_opened_once(monkeypatch, command):
     else:
         (ORDERED.check if command == "check" else cdgmc.suggest)("in.csv")
     assert len(opened) == 1
+
+
+@pytest.mark.parametrize(
+    "text", ["a;b\n" + "1;500\n" * 150 + "2;4.847\n", "a;b\n250.01;4.847\n428.5;900\n"]
+)
+def test_a_point_between_semicolons_is_doubted_wherever_it_stands(text):
+    with pytest.raises(cdgmc.DataError, match="--decimal"):
+        repaired("b >= 100\na >= 0", text)
+    assert repaired("b >= 100", text, decimal=",") == text
+    assert "4.847" not in repaired("b >= 100", text + "3;1000.5\n")
+
+
+@pytest.mark.parametrize(
+    ("lo", "hi", "new"),
+    [
+        ("0930", "0800", "0930"),
+        ("07NOV2023:11:28:00", "06NOV2023:09:00:00", "07NOV2023:11:28:00"),
+        ("20230101060000+0100", "20221231220000-0500", "20230101000000-0500"),
+        ("2023-01-01 06:00:00 +01:00", "2022-12-31 22:00:00 -05:00", "2023-01-01 00:00:00 -05:00"),
+        ("USD 5.00", "USD 3.00", "USD 5.00"),
+        ("$ 5", "$ -", "$ 5"),
+    ],
+)
+def test_more_spellings(lo, hi, new):
+    assert repaired(ORDERED, f"lo,hi\n{lo},{hi}\n") == f"lo,hi\n{lo},{new}\n"
+
+
+def test_bare_digits_are_a_time_if_declared():
+    assert repaired("time a, b\norder a\nb > a", "a,b\n0859,0800\n") == "a,b\n0859,0900\n"
+
+
+def test_digit_dates_as_decimals_and_with_placeholders():
+    days = {"a": [20200131] * 2, "b": [20200101, None]}
+    table = pa.table(days).cast(pa.schema(dict.fromkeys(days, pa.decimal128(19, 0))))
+    pq.write_table(table, "in.parquet")
+    cdgmc.compile("order a\nb > a").repair_file("in.parquet", "out.csv")
+    assert Path("out.csv").read_text() == "a,b\n20200131,20200201\n20200131,\n"
+    text = "a,b\n20200131,20200101\n20200131,99991231\n20200131,00000000\n"
+    assert repaired("order a\nb > a\nmissing 0 in b", text) == text.replace("0101", "0201")
+
+
+def test_several_offsets_cannot_be_compared_with_no_zone():
+    zoned = [f"2023-01-{day:02}T00:00:00-0{4 + day % 2}:00" for day in range(1, 29)]
+    frame = pd.DataFrame({"a": zoned, "b": [text[:10] + " 01:00:00" for text in zoned]})
+    with pytest.raises(cdgmc.RuleError, match="zone"):
+        cdgmc.compile("a >= b").check(frame)
+    assert "holds in" not in cdgmc.suggest(frame)
+
+
+def test_unruled_columns_of_any_type_pass_through():
+    table = pa.table({"lo": [2, 9], "hi": [1, 1], "s": pa.array(["x", "y"], pa.string_view())})
+    result = cdgmc.compile("fixed lo\nlo <= hi <= 5").repair_with_report(table, set_aside=True)
+    assert result.frame.to_pylist() == [{"lo": 2, "hi": 2, "s": "x"}]
+    assert result.rejected["s"].to_pylist() == ["y"]
+    frame = pl.DataFrame({"lo": [2], "hi": [1], "wide": pl.Series([1], dtype=pl.Int128)})
+    assert ORDERED.repair(frame).rows() == [(2, 2, 1)]

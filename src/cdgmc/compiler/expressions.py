@@ -65,8 +65,10 @@ class Arithmetic:
                 )
             case tree.Product():
                 return self._product(node)
-            case tree.Call():
+            case tree.Call(function="abs" | "min" | "max"):
                 return self._extreme(node)
+            case tree.Call():
+                raise NotImplementedError(f"{node.function} is listed, but has no meaning here")
             case tree.Label():
                 raise Problem(
                     "text cannot be used as a number",

@@ -44,7 +44,7 @@ from cdgmc.tables.identity.marking import refuse_personal, warn_of_identifiers
 from cdgmc.tables.loading import read_table, without_identifiers
 from cdgmc.tables.opening import kind_of, open_table
 from cdgmc.tables.options import Options, ReadOptions
-from cdgmc.tables.writing import write_table
+from cdgmc.tables.writing import TEXT_KINDS, write_table
 
 if TYPE_CHECKING:
     from cdgmc.generators.private.fitting import PrivateFit
@@ -337,9 +337,7 @@ class Generator(BaseEstimator, ABC):  # type: ignore[misc]
         if not force:
             self._refuse_overwriting_the_table(Path(path).resolve())
         writer = sampler.writer
-        batches = starmap(
-            writer.stored if kind in ("csv", "tsv") else writer.typed, sampler.parts(n)
-        )
+        batches = starmap(writer.stored if kind in TEXT_KINDS else writer.typed, sampler.parts(n))
         with replacing(path) as partial:
             write_table(partial, kind, writer.names, batches, self.separator_, self.codec_)
 

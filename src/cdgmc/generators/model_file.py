@@ -1,20 +1,18 @@
 """Build a model from its file."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from cdgmc.errors import CdgmcError, CdgmcWarning
+from cdgmc.errors import CdgmcError
 from cdgmc.files import StrPath
 from cdgmc.generators import MODELS, Generator
 from cdgmc.generators.settings import validate
 from cdgmc.generators.storage import SavedModel, read_file
 from cdgmc.grammar.document import parse_document
 from cdgmc.tables.formats.csv.encodings import codec_of
-from cdgmc.tables.loading import without_identifiers
 
 
 def load_model(path: StrPath, device: str) -> Generator:
@@ -30,9 +28,7 @@ def load_model(path: StrPath, device: str) -> Generator:
         model.sources_, model.source_name_ = [], saved.source
         model.codec_, model.separator_ = codec_of(saved.codec), saved.separator
         model.automatic_, model.privacy_ = saved.automatic, saved.privacy
-        with warnings.catch_warnings(action="ignore", category=CdgmcWarning):  # the fit has warned
-            document = parse_document(saved.rules or "", "<the model's rules>")
-            model.document_ = without_identifiers(document, model.column_types)
+        model.document_ = parse_document(saved.rules or "", "<the model's rules>")
         model.order_, model.history_ = saved.order, saved.history
         model.encoder_ = kind._encoder_type.from_json(saved.encoder)
         with torch.device("meta"):

@@ -65,10 +65,12 @@ def _detail(field: Field, fields: Sequence[Field]) -> str:
         return "partial dates" if is_partial else ""
     if field.instants:
         return f"local times in {field.instants.zone}"
-    if not is_text(field.template) or field.template.null_count or reading.date_format:
+    if column_type.kind == "time":
         return reading.date_format or ""
+    if not is_text(field.template) or field.template.null_count:
+        return ""
     example: str = field.template[0].as_py()
-    if column_type.kind == "duration" and example.count(":") == 1:
-        return "hours:minutes"
-    is_dressed = reading.kind == "number" and not example.startswith("0")
-    return f"as {re.sub('[-()]', '', example)}" if is_dressed else ""
+    if column_type.kind == "duration":
+        return "hours and minutes" if example.count(":") < 2 and "day" not in example else ""
+    unit = re.sub(r"[-\u2212()\d.,'\u2019\s]", "", example) if reading.kind == "number" else ""
+    return f"in {unit}" if unit else ""

@@ -146,9 +146,15 @@ class Builder:
             raise Problem(f"unknown function {str(name)!r}", self._span(name), hint=hint)
         fewest, most = tree.FUNCTIONS[name]
         if not fewest <= len(arguments) <= (most or len(arguments)):
-            takes = "one argument" if most == 1 else "two or more arguments"
-            hint = "a rule reads one row, so it cannot take a whole column's min or max"
-            raise Problem(f"{name} takes {takes}", span, hint=hint)
+            takes = (
+                f"{fewest} or more"
+                if most is None
+                else " to ".join(map(str, sorted({fewest, most})))
+            )
+            hint = "a rule reads one row, so no function takes a whole column"
+            raise Problem(
+                f"{name} takes {takes} argument{'' if most == 1 else 's'}", span, hint=hint
+            )
         return tree.Call(span, str(name), tuple(map(self._value, arguments)))
 
     def _code(self, value: tree.Value) -> Fraction:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable, Sequence, Set
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
 
-from cdgmc.grammar.parser import parse
+from cdgmc.grammar.parser import one_line, parse
 from cdgmc.grammar.source import Problem, Source, collecting, did_you_mean
+from cdgmc.grammar.spelling import quote, quote_label, spell_number
 from cdgmc.grammar.tree import (
     Chain,
     ColumnName,
@@ -46,7 +47,7 @@ class Document:
         return hash(self._identity())
 
     def _identity(self) -> tuple[object, ...]:
-        return self.sources, len(self.statements), tuple(self.first_mention), *self.order
+        return self.sources, len(self.statements), *self.order
 
     @property
     def text(self) -> str:
@@ -83,17 +84,17 @@ class Document:
         return declared or self.labels_in_rules.get(column, ())
 
     def without(self, columns: Set[str]) -> "Document":
-        """Without the rules that read these columns, and with no declaration of them."""
+        """With nothing of these columns, also in its text. Each statement keeps its line."""
         if not columns or self.positional:
             return self
-        statements: list[Statement] = []
+        lines = [""] * (self.text.count("\n") + 1)
         for statement in self.statements:
-            if isinstance(statement, Declaration):
-                names = tuple(node for node in statement.names if node.name not in columns)
-                statements += [replace(statement, names=names)] if names else []
-            elif columns.isdisjoint(statement.columns()):
-                statements.append(statement)
-        remaining = _declared(Document(self.sources, statements), [])
+            if columns.isdisjoint(statement.columns()):
+                lines[statement.span.line - 1] = one_line(statement.span)
+            elif isinstance(statement, Declaration):
+                lines[statement.span.line - 1] = _respelled(statement, columns)
+        lines += [f"# {MINED}"] if MINED in self.text else []  # other comments may hold labels
+        remaining = parse_document("\n".join(lines), self.sources[0].name)
         remaining.order = [name for name in self.order if name in remaining.first_mention]
         return remaining
 
@@ -182,6 +183,16 @@ def _declare(document: Document, statement: Declaration) -> None:
             if (earlier.keyword, earlier.labels) != (keyword, statement.labels):
                 message, hint = f"{column.name!r} is given two types", "keep one declaration"
                 raise Problem(message, column.span, earlier.span, hint=hint)
+
+
+def _respelled(declaration: Declaration, without: Set[str]) -> str:
+    names = ", ".join(quote(name) for name in declaration.columns() if name not in without)
+    if not names:
+        return ""
+    if declaration.codes:
+        return f"missing {', '.join(map(spell_number, declaration.codes))} in {names}"
+    labels = ", ".join(map(quote_label, declaration.labels))
+    return f"{declaration.keyword} ({names})" + (f": {labels}" if labels else "")
 
 
 def _unlisted(document: Document) -> list[Problem]:

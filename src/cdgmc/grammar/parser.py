@@ -24,7 +24,7 @@ _CHARACTER_HINTS = {
     "|": "write `or`, or abs(...) for an absolute value",
     "!": "write `not`, or `!=`",
     "^": "rules are linear, so they have no powers",
-    "%": "write a share as a number, such as 0.05",
+    "%": "leave out the sign: a cell such as 7% is read as 7",
     "[": "group with ( ), list values with { }, and put an unusual column name in backticks",
     **dict.fromkeys("`\"'", "this quote is not closed on its line"),
     **dict.fromkeys("“”‘’", 'use straight quotes: "'),  # noqa: RUF001

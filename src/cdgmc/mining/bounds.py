@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cdgmc.mining.candidates import Candidate, Variable
 from cdgmc.tables.fields import FEWEST_ROWS
+from cdgmc.tables.strays import places_but_for_strays
 
 _MOST_LABELS = 20
 _SCALE_ENDS = (*range(1, 13), 23, 24, 31, 52, 53, 59, 365, 366)  # ratings, calendars and clocks
@@ -15,7 +16,10 @@ def declarations(variables: Sequence[Variable]) -> Iterator[str]:
     by_type = defaultdict(list)
     for variable in variables:
         if variable.kind != "category":
-            if variable.type.limits != (0, 1):  # true and false need no declaration
+            # True and false need no declaration, and one would make a generator copy the strays.
+            values = variable.values[variable.present]
+            has_strays = places_but_for_strays(variable.field, values, FEWEST_ROWS) is not None
+            if variable.type.limits != (0, 1) and not has_strays:
                 by_type[variable.type.name].append(variable.name)
         elif len(variable.levels) <= _MOST_LABELS and variable.counts.min() >= FEWEST_ROWS:
             labels = list(map(variable.spell, variable.levels))

@@ -42,6 +42,11 @@ class Variable:
     def is_flag(self) -> bool:
         return self.kind == "number" and self.levels.tolist() == [0, 1]
 
+    def clashes_with(self, other: "Variable") -> bool:
+        """No rule can compare a time that has no zone with one in a zone other than UTC."""
+        zones = {str(column.type.zone) for column in (self, other) if column.kind == "time"}
+        return "None" in zones and bool(zones - {"None", "UTC"})
+
     def spell(self, value: float) -> str:
         if self.kind == "category":
             return quote_label(self.type.labels[int(value)])

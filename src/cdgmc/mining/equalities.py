@@ -113,7 +113,11 @@ def _tried(total: Variable, terms: Terms) -> Candidate | None:
         # A date is another date plus durations, and a number among those needs a unit.
         units = ((1,) if part.type.is_temporal else _DURATIONS for part in terms)
         has_units = all(abs(c) in unit for c, unit in zip(terms.values(), units, strict=True))
-        if dates != ([1] if total.kind == "time" else []) or not has_units:
+        if (
+            dates != ([1] if total.kind == "time" else [])
+            or not has_units
+            or any(map(total.clashes_with, terms))
+        ):
             return None
     elif any(part.type.is_temporal for part in terms):
         return None

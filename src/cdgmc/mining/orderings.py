@@ -23,7 +23,7 @@ def orderings(variables: Sequence[Variable]) -> Iterator[Candidate]:
             exceptions = (values < sample).sum(1)
             for position in np.flatnonzero(exceptions <= 2 * NEARLY * len(values) + 2):
                 low = alike[position]
-                if low is high or not (found := _ordering(high, low)):
+                if low is high or high.clashes_with(low) or not (found := _ordering(high, low)):
                     continue
                 are_known = low in holding and high in holding
                 if found.violations:

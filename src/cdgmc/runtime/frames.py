@@ -58,5 +58,7 @@ def repair_frame(
     rejected = np.array(report.set_aside, np.intp)
     kept = np.setdiff1d(np.arange(table.rows), rejected) if len(rejected) else slice(None)
     return Repaired(
-        table.changed(joined_changes(pieces), kept), report, table.changed({}, rejected)
+        table.changed(joined_changes(pieces), kept),
+        report,
+        table.changed({}, rejected if len(rejected) else slice(0)),
     )

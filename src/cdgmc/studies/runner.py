@@ -23,6 +23,7 @@ from cdgmc.grammar.document import Document
 from cdgmc.grammar.source import printable
 from cdgmc.interrupts import end_with_parent, is_interrupt
 from cdgmc.progress import Progress
+from cdgmc.tables.columns.base import UNSURE
 from cdgmc.tables.opening import load_table
 from cdgmc.tables.options import Options, ReadOptions
 
@@ -46,7 +47,10 @@ class StoredTable(NamedTuple):
         table = load_table(data, document, Options(**options))
         arrays = table.learnable_columns()
         frame = pa.table(arrays, list(table.header)).to_pandas(types_mapper=pd.ArrowDtype)
-        options = ReadOptions(decimal=table.decimal, date_format=table.date_format)
+        options = ReadOptions(
+            decimal=None if table.decimal == UNSURE else table.decimal,
+            date_format=table.date_format,
+        )
         cells = pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()
         return cls(frame, options, _digest(repr((table.header, options)).encode() + cells))
 

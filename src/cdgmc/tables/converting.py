@@ -12,7 +12,7 @@ from cdgmc.tables.columns.durations import as_temporal
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.columns.times import Times
 from cdgmc.tables.formats.base import Chunk, TableFile
-from cdgmc.tables.writing import write_table
+from cdgmc.tables.writing import TEXT_KINDS, write_table
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,14}|)$"
 _PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,8})(\.0|\.[0-9]{0,5}[1-9])?|)$"
@@ -20,7 +20,7 @@ _PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,8})(\.0|\.[0-9]{0,5}[1-9])?|)$"
 
 def convert(table: TableFile, ruled: Mapping[int, Column], path: Path, kind: str) -> None:
     """Ruled columns get their types. Other text becomes a number only if nothing is lost by it."""
-    is_typed = kind in ("parquet", "xlsx")
+    is_typed = kind not in TEXT_KINDS
     numeric = _plain_numbers(table, ruled) if is_typed else {}
 
     def column(chunk: Chunk, position: int) -> pa.Array:

@@ -16,7 +16,7 @@ from cdgmc.tables.columns.numbers import WrittenNumbers
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.fields import MISSING, PRESENT, Field
 from cdgmc.tables.formats.frames import FrameTable
-from cdgmc.tables.formats.memory import ArrowTable, MemoryTable
+from cdgmc.tables.formats.memory import MemoryTable
 from cdgmc.tables.styles import A_MADE_UP_TIME
 
 
@@ -82,7 +82,7 @@ def with_dtype(field: Field, table: MemoryTable, position: int, sees_cells: bool
     if isinstance(table, FrameTable):
         name, series = table.frame.columns[position], table.frame.iloc[:, position]
         return _with_pandas_dtype(field, name, series if sees_cells else series.iloc[:0])
-    if not (isinstance(table, ArrowTable) and table.library):
+    if not table.library:
         return field
     cells, categories = table.column(position), None
     if pa.types.is_dictionary(cells.type):

@@ -60,6 +60,7 @@ class Field:
     is_hidden: bool = False
     zone: str | None = None  # a named zone that explains the offsets in those styles
     instants: ColumnType | None = None  # the stored type, if the values are local clock times
+    open_end: float | None = None  # a date such as 9999-12-31, which is learned as a state
 
     @property
     def is_category(self) -> bool:

@@ -82,11 +82,10 @@ def without_identifiers(document: Document, column_types: Mapping[str, str] | No
     """The rules that remain when these columns get fresh values, with a warning of the others."""
     given = {fold(str(name)) for name, kind in (column_types or {}).items() if kind == "identifier"}
     remaining = document.without({name for name in document.first_mention if fold(name) in given})
-    if lost := sorted(
-        {r.span.line for r in document.rules} - {r.span.line for r in remaining.rules}
-    ):
+    kept = {statement.span.line for statement in remaining.statements}
+    if lost := [line.span.line for line in document.statements if line.span.line not in kept]:
         lines = ", ".join(map(str, lost))
-        message = f"identifiers get fresh values, so the rules on these lines are left out: {lines}"
+        message = f"identifiers get fresh values, so these lines of the rules are left out: {lines}"
         warnings.warn(message, CdgmcWarning, stacklevel=3)
     return remaining
 

@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from cdgmc.compiler.types import ColumnType
 from cdgmc.plan.numbers import NumberFormat
 from cdgmc.tables.columns.base import Cells, Column, Reading
-from cdgmc.tables.columns.times import DATE_LENGTH, IsoTimes, offset_of
+from cdgmc.tables.columns.spelled_times import SpelledTimes
+from cdgmc.tables.columns.times import DATE_LENGTH, IsoTimes, offset_of, offsets_written
 from cdgmc.tables.fields import PRESENT, Field, Values
 
 A_MADE_UP_TIME = 946_782_245  # 2000-01-02 03:04:05, which shows whether zeros are written
@@ -19,21 +20,23 @@ A_MADE_UP_TIME = 946_782_245  # 2000-01-02 03:04:05, which shows whether zeros a
 
 def styles_in(cells: Cells, column: Column) -> tuple[list[str], np.ndarray] | None:
     """A made-up cell in each style, the commonest first, and each row's style."""
-    if not isinstance(cells, IsoTimes):
+    if not (isinstance(cells, IsoTimes) or (isinstance(cells, SpelledTimes) and cells.has_offsets)):
         return None
     # The digits of the date, and the offset. How long a clock is makes no style of its own.
-    keys = pc.replace_substring_regex(cells.written, r"^.{10}[T ][\d:.]+", "T")
-    keys = pc.if_else(pc.starts_with(keys, "T"), keys, pc.binary_length(keys).cast(pa.string()))
+    lengths = pc.binary_length(cells.written)
+    has_clock = pc.greater(lengths, DATE_LENGTH)
+    keys = pc.if_else(has_clock, offsets_written(cells.written), lengths.cast(pa.string()))
     numbered = keys.dictionary_encode().indices.fill_null(-1).to_numpy()
     _, firsts, counts = np.unique(numbered, return_index=True, return_counts=True)
     rows = firsts[np.argsort(-counts, kind="stable")]
     rows = rows[numbered[rows] >= 0]
-    made_up = np.full(len(rows), A_MADE_UP_TIME // column.type.unit)
+    # All show the same clock, which so tells nothing of an offset that is taken out later.
+    offsets = (int(offset_of(key).total_seconds()) for key in keys.take(rows).to_pylist())
+    made_up = np.array([(A_MADE_UP_TIME - offset) // column.type.unit for offset in offsets])
     examples = cells.encode(rows, made_up, column).to_pylist()
-    lengths = pc.binary_length(cells.written.take(rows)).to_pylist()
     examples = [
         example[:length] if length <= DATE_LENGTH else example
-        for example, length in zip(examples, lengths, strict=True)
+        for example, length in zip(examples, lengths.take(rows).to_pylist(), strict=True)
     ]
     ranks = np.zeros(len(rows) + 1)  # the last is for missing cells, at -1
     ranks[numbered[rows]] = np.arange(len(rows))

@@ -19,6 +19,7 @@ from cdgmc.tables.columns.durations import Spelling
 from cdgmc.tables.formats.csv.encodings import from_utf8
 from cdgmc.tables.formats.csv.file import compression_of
 
+TEXT_KINDS = ("csv", "tsv")  # every other kind of file stores types
 _EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1_048_575, 32_767, 15
 
 
@@ -32,7 +33,8 @@ def write_table(
 ) -> None:
     """`kind` is csv, tsv, parquet or xlsx. Each batch has an array for each name."""
     records = (pa.record_batch(list(batch), list(names)) for batch in batches)
-    records = records if kind == "parquet" else (_refuse_unfit(record, kind) for record in records)
+    if kind in (*TEXT_KINDS, "xlsx"):
+        records = (_refuse_unfit(record, kind) for record in records)
     if kind == "xlsx":
         with needs_extra("xlsx"):
             _write_workbook(path, names, records)

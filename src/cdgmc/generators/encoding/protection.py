@@ -168,10 +168,7 @@ class _Column:
         column_type, template = self.field.column.type, self.field.template
         sharing = self._present if styles is None else self._present & (styles.chosen == 0)
         if column_type.zone and is_text(template) and sharing.sum() < self._min_count:
-            # The made-up time is shown in the offset, so it goes too.
-            template = pc.replace_substring_regex(
-                template, r"^.{10}(.)\d\d:\d\d(.*)[-+][\d:]+$", r"2000-01-02\103:04\2+00:00"
-            )
+            template = pc.replace_substring_regex(template, r"[-+]\d\d(:?)(\d\d)?$", r"+00\100")
             self.field = replace(
                 self.field.with_type(column_type._replace(zone=UTC)), template=template
             )

@@ -9,19 +9,19 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
-import pyarrow as pa
 
-from cdgmc.compiler.types import SECONDS_A_DAY, TYPES
+from cdgmc.compiler.types import SECONDS_A_DAY, TYPES, ColumnType
 from cdgmc.errors import CdgmcError
 from cdgmc.generators.enforcement import Enforcement
 from cdgmc.grammar.document import Document
-from cdgmc.tables.columns.base import MOST_PLACES, is_text
 from cdgmc.tables.columns.times import DATE_LENGTH, period_around
-from cdgmc.tables.fields import PRESENT, Field, Values
+from cdgmc.tables.fields import MISSING, PRESENT, Field, Values
 from cdgmc.tables.header import locate, names_in_rules
+from cdgmc.tables.strays import places_but_for_strays
 from cdgmc.tables.styles import Styles, offsets_in
 
-_MOST_STRAYS = 0.1  # of a column's values, off the grid that the others are on
+_YEAR_9000 = 221_845_392_000
+_OPEN_END = MISSING + 1  # a date has no `missing` codes, whose states would start here
 _MOST_BROKEN = 0.01  # of the rows, which simpler terms may cause to break a rule
 
 
@@ -38,6 +38,7 @@ def simplify(
     """The columns in `typed`, and those that the rules declare, keep their decimal places."""
     header = [str(field.name) for field in fields]
     names, ruled = names_in_rules(document, header), set(locate(document, header).values())
+    fields = [_with_open_end(*column, min_count) for column in zip(fields, *table, strict=True)]
     fields = [
         _with_zone(field, fields, table, position, min_count)
         for position, field in enumerate(fields)
@@ -55,21 +56,16 @@ def simplify(
         return simple, simple_table
     if simplified and _breaks_rules(document, simple, simple_table):
         for position in simplified:  # such as a flight that lands, by the clock, before it starts
-            simple[position], simple_table.values[position] = (
-                fields[position],
-                table.values[position],
-            )
-    lost = (
-        Enforcement([document], as_points(simple), document.trusted_first())
-        .repair(simple_table)
-        .rejected
-    )
+            simple[position] = fields[position]
+            simple_table.values[position] = table.values[position]
+    rules = Enforcement([document], as_points(simple), document.trusted_first())
+    lost = rules.repair(simple_table).rejected
     return simple, simple_table.take(np.setdiff1d(np.arange(table.rows), lost))
 
 
 def as_points(fields: Sequence[Field]) -> list[Field]:
     """As a network sees them: each value is one point, however it will be written."""
-    return [replace(field, styles=None, instants=None) for field in fields]
+    return [replace(field, styles=None, instants=None, open_end=None) for field in fields]
 
 
 def as_stored(fields: Sequence[Field]) -> list[Field]:
@@ -81,22 +77,29 @@ def as_stored(fields: Sequence[Field]) -> list[Field]:
 
 
 def restore(fields: Sequence[Field], table: Values) -> None:
-    """Turn local clock times into instants, and a date among timestamps into its midnight."""
-    for field, values in zip(fields, table.values, strict=True):
-        unit = field.column.type.unit
+    """Undo `simplify` in place. A date among timestamps becomes its midnight."""
+    for field, values, states in zip(fields, *table, strict=True):
         styles = None if field.styles is None else Styles(field, fields, table)
         if styles:
             is_date = styles.lengths == DATE_LENGTH
-            values[is_date] -= values[is_date] % float(SECONDS_A_DAY / unit)
-        if not field.instants:
-            continue
-        if styles and not field.zone:
-            offsets = styles.offsets
-        else:
-            zone, local = field.zone or field.instants.zone or UTC, values * float(unit)
-            offsets = offsets_in(zone, local - offsets_in(zone, local))
-        step = field.instants.unit
-        values[:] = np.rint(values * float(unit / step) - offsets / float(step))
+            values[is_date] -= values[is_date] % float(SECONDS_A_DAY / field.column.type.unit)
+        if field.instants:
+            _to_instants(field, field.instants, values, styles)
+        if field.open_end is not None:
+            is_open = states == _OPEN_END
+            values[is_open], states[is_open] = field.open_end, PRESENT
+
+
+def _to_instants(
+    field: Field, stored: ColumnType, values: np.ndarray, styles: Styles | None
+) -> None:
+    unit = field.column.type.unit
+    if styles and not field.zone:
+        offsets = styles.offsets
+    else:
+        zone, local = field.zone or stored.zone or UTC, values * float(unit)
+        offsets = offsets_in(zone, local - offsets_in(zone, local))
+    values[:] = np.rint(values * float(unit / stored.unit) - offsets / float(stored.unit))
 
 
 def _pick_days(fields: Sequence[Field], table: Values, random: np.random.Generator) -> set[int]:
@@ -158,34 +161,26 @@ def _in_local_time(
 def _on_a_coarser_grid(
     field: Field, values: np.ndarray, present: np.ndarray, min_count: int
 ) -> Field:
-    """Round `values` in place, if only strays lie off a coarser grid than the column's.
-
-    Strays are too few to be kept, or they lie on no grid nearby, as halves among whole numbers do.
-    """
-    column_type, stored = field.column.type, field.template.type
-    can_stray = is_text(field.template) or pa.types.is_floating(stored)
-    if column_type.kind != "number" or column_type.step == 1 or field.identifier or not can_stray:
+    """Round `values` in place, if only strays lie off a coarser grid than the column's."""
+    places = places_but_for_strays(field, values[present], min_count)
+    if places is None:
         return field
-    levels, counts = np.unique(values[present], return_counts=True)
-    noise = 4 * field.column.format.epsilon * np.abs(levels)
+    values[:] = np.round(values, places)
+    if field.column.format.narrow:
+        values[:] = values.astype(np.float32)
+    return field.with_type(TYPES[f"decimal({places})"])
 
-    def strays(places: int) -> np.ndarray:
-        return np.asarray(np.abs(levels - np.round(levels, places)) > noise)
 
-    finest = len(str(column_type.scale)) - 1 if column_type.step else MOST_PLACES + 1
-    for places in range(finest):
-        # The grid must be far wider than the floats' own, or any number would seem to lie on it.
-        is_wide = len(levels) and noise.max() * 10**places < 1e-2
-        if not is_wide:
-            continue
-        off = strays(places)
-        are_few = counts[off].sum() < min_count or 2 * strays(places + 2).sum() > off.sum()
-        if off.mean() <= _MOST_STRAYS and are_few:
-            values[:] = np.round(values, places)
-            if field.column.format.narrow:
-                values[:] = values.astype(np.float32)
-            return field.with_type(TYPES[f"decimal({places})"])
-    return field
+def _with_open_end(field: Field, values: np.ndarray, states: np.ndarray, min_count: int) -> Field:
+    """A date such as 9999-12-31 means "not yet". It becomes a state, or it would be smeared."""
+    is_far = (states == PRESENT) & (values * float(field.column.type.unit) > _YEAR_9000)
+    if field.column.type.kind != "time" or not is_far.any():
+        return field
+    levels, counts = np.unique(values[is_far], return_counts=True)
+    if counts.max() < min_count:
+        return field
+    values[is_far], states[is_far] = 0, _OPEN_END
+    return replace(field, open_end=float(levels[counts.argmax()]))
 
 
 def _breaks_rules(document: Document, fields: Sequence[Field], table: Values) -> bool:

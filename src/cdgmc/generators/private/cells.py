@@ -25,10 +25,11 @@ COMMON_FAMILIES = [NUMBER_FORMS, TIME_FORMS, ("boolean",), ("category",), ("spel
 RARER_FAMILIES = [
     ("minutes", "time", "duration"),
     ("digit date",),
+    ("digit time",),
     *(tuple(f"{form} in {unit}" for form in NUMBER_FORMS) for unit in _UNITS),
 ]
 FORMS = [form for family in (*COMMON_FAMILIES, *RARER_FAMILIES) for form in family]
-_TYPES = {"zoned": "datetime", "digit date": "date", "minutes": "time"}
+_TYPES = {"zoned": "datetime", "digit date": "date", "digit time": "datetime", "minutes": "time"}
 
 _LEARNABLE = ("integer", "floating", "decimal", "boolean", "date", "timestamp", "duration", "time")
 _A_MADE_UP_TIME = datetime(2000, 1, 2, 3, 4, 5)
@@ -37,6 +38,7 @@ _EXAMPLE_FORMATS = {
     "datetime": "%Y-%m-%d %H:%M:%S",
     "zoned": "%Y-%m-%dT%H:%M:%SZ",
     "digit date": "%Y%m%d",
+    "digit time": "%Y%m%d%H%M%S",
     "minutes": "%H:%M",
     "time": "%H:%M:%S",
     "duration": "%H:%M:%S",
@@ -95,6 +97,7 @@ class RawColumn(NamedTuple):
                 f"integer in {unit}"
             )
         found[np.isfinite(seconds) & matches(text, r"^\d{8}$")] = FORMS.index("digit date")
+        found[np.isfinite(seconds) & matches(text, r"^\d{14}$")] = FORMS.index("digit time")
         return np.where(self.gaps() | (found >= len(FORMS)), -1, found)
 
     def numbers(self, truths: bool = False) -> np.ndarray:
@@ -146,7 +149,7 @@ class RawColumn(NamedTuple):
             return pa.array([moment]).cast(stored, safe=False)
         spelling = (form in TIME_FORMS and self.date_format) or _EXAMPLE_FORMATS[form]
         if not is_text(self.array):
-            spelling = _EXAMPLE_FORMATS["digit date"]
+            spelling = _EXAMPLE_FORMATS["digit date" if form == "date" else "digit time"]
         return pa.array([moment.strftime(spelling.replace("%z", "+0000"))]).cast(stored)
 
     def _amount(self, form: str, number: int) -> str:

@@ -12,7 +12,7 @@ from cdgmc.tables.columns.base import matches
 MINUS = "\u2212"
 _SPACE = "[ \u00a0\u202f]"
 _SEPARATORS = " \u00a0\u202f'\u2019"  # of thousands, besides the mark that is not the decimal one
-_CURRENCY = "(?:[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪₫₦฿])"
+_CURRENCY = "(?:[A-Z]{0,2}[$]|[€£¥₹₩₽₺₪₫₦฿]|USD|EUR|GBP|CHF|JPY|CAD|AUD)"
 
 
 def amount_pattern(decimal: str | None) -> str:
@@ -20,14 +20,15 @@ def amount_pattern(decimal: str | None) -> str:
     mark, other = (",", ".") if decimal == "," else (".", ",")
     grouped = f"[1-9][0-9]{{0,2}}(?:[{other}{_SEPARATORS}][0-9]{{3}})+"
     return (
-        f"^(?P<opening>[-+({MINUS}]?)(?P<prefix>(?:{_CURRENCY}{_SPACE}?)?)(?P<inner>[-({MINUS}]?)"
+        f"^(?P<opening>[-+({MINUS}]?)(?P<prefix>(?:{_CURRENCY}{_SPACE}*)?)(?P<inner>[-({MINUS}]?)"
         f"(?P<whole>{grouped}|[0-9]+)(?P<fraction>(?:[{mark}][0-9]+)?)"
         f"(?P<suffix>(?:{_SPACE}?(?:{_CURRENCY}|%))?)(?P<closing>[)]?)$"
     )
 
 
 def is_amount(cell: str) -> bool:
-    return any(re.match(amount_pattern(mark), cell) for mark in ".,")
+    patterns = amount_pattern("."), amount_pattern(","), f"{_CURRENCY}{_SPACE}*-$"
+    return any(re.match(pattern, cell) for pattern in patterns)
 
 
 class Dress(NamedTuple):
@@ -54,6 +55,8 @@ class Amounts:
     """`plain` has the same numbers with no dress and a decimal point, and null for other cells."""
 
     def __init__(self, text: pa.Array, decimal: str | None) -> None:
+        # Excel's accounting format writes zero as a dash.
+        text = pc.replace_substring_regex(text, f"^({_CURRENCY}{_SPACE}?){_SPACE}*-$", r"\10")
         found = pc.extract_regex(text, amount_pattern(decimal))
         self._parts = parts = dict(zip(found.type.names, found.flatten(), strict=True))
         signs = pc.binary_join_element_wise(parts["opening"], parts["inner"], parts["closing"], "")

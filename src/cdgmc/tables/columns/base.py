@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -18,7 +18,22 @@ from cdgmc.plan.numbers import NumberFormat
 from cdgmc.plan.steps import Exact
 
 MOST_PLACES = 6
+# In place of a decimal mark, for a file that may well set off thousands with a point.
+UNSURE = "?"
 MISSING_TEXT = ("", "na", "n/a", "nan", "null", "?")
+
+
+@dataclass(frozen=True)
+class SeveralOffsets(tzinfo):
+    """It reads and writes as UTC, but unlike UTC it cannot stand beside times with no zone."""
+
+    def utcoffset(self, moment: datetime | None) -> timedelta:
+        return timedelta()
+
+    dst = utcoffset
+
+    def tzname(self, moment: datetime | None) -> str:
+        return "UTC"
 
 
 class Reading(NamedTuple):
@@ -91,7 +106,7 @@ class Profile:
 
     @property
     def zone(self) -> tzinfo | None:
-        return UTC if len(self.zones) > 1 else next(iter(self.zones), None)
+        return SeveralOffsets() if len(self.zones) > 1 else next(iter(self.zones), None)
 
 
 class Cells(ABC):

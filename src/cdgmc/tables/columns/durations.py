@@ -135,12 +135,16 @@ class Durations(Times):
 
 
 class WrittenDurations(Durations):
-    """Two parts are hours and minutes."""
+    """Two parts are hours and minutes, and so are bare digits such as 0830."""
 
     def _parse(self) -> pa.Array:
         self._text = time_text(self.array, self.reading)
         distinct = self._text.dictionary_encode()
         self._spellings = distinct.dictionary
+        self._is_bare = bool(len(self._spellings) and matches(self._spellings, r"^\d{1,4}$").all())
+        if self._is_bare:
+            padded = pc.utf8_lpad(self._spellings, 4, "0")
+            self._spellings = pc.utf8_replace_slice(padded, 2, 2, ":")
         durations = nanoseconds_of(self._spellings).take(distinct.indices)
         if (unread := mask(pc.and_(self._text.is_valid(), durations.is_null()))).any():
             reason = "the cell is not a time or duration such as 08:30, 8:30:15 PM or 2 days 08:30"
@@ -156,7 +160,14 @@ class WrittenDurations(Durations):
 
     def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
         durations = self._moments_at(rows, values, column)
-        return Spelling.of(self._spellings).spell_all(durations).cast(self.array.type)
+        texts = Spelling.of(self._spellings).spell_all(durations)
+        if self._is_bare:
+            if (has_seconds := matches(texts, ":.*:|-")).any():
+                raise self.refuse(
+                    int(rows[has_seconds][0]), "the corrected time does not fit as HHMM"
+                )
+            texts = pc.replace_substring(texts, ":", "")
+        return texts.cast(self.array.type)
 
 
 def as_temporal(array: pa.Array, column_type: ColumnType) -> pa.Array:

@@ -143,7 +143,9 @@ def _refuse_unclear_amounts(reading: Reading, profile: Profile) -> None:
             f"column {reading.name!r} has numbers with and without %, so 0.5 could be 0.5% or 50%; "
             "write them all alike"
         )
-    if profile.has_doubtful_mark and not (reading.decimal or profile.shows_decimal_point):
+    if profile.has_doubtful_mark and not (
+        reading.decimal in (".", ",") or profile.shows_decimal_point
+    ):
         raise DataError(
             f"in column {reading.name!r}, the mark before three digits could set off decimals or "
             "thousands; pass the decimal mark as `--decimal .` or `--decimal ,`"

@@ -18,6 +18,7 @@ from cdgmc.tables.columns.amounts import Amounts, Dress, is_amount
 from cdgmc.tables.columns.base import (
     MISSING_TEXT,
     MOST_PLACES,
+    UNSURE,
     Cells,
     Column,
     Profile,
@@ -125,6 +126,10 @@ class WrittenNumbers(Numbers):
             hint = "if its comma is a decimal mark, pass `--decimal ,`"
         elif re.fullmatch(r"[-+]?[\d.,'\s]+", cell):
             hint = "thousands separators must set three digits apart"
+        elif re.match(r"\d+:\d|P(T|\d)", cell):
+            hint = "a time or duration is written as 08:30, 8:30:15 PM or 2 days 08:30"
+        elif re.match(r"\d{4}-", cell):
+            hint = "if the column holds dates, declare it `date`"
         elif re.search(r"\d", cell):
             hint = "remove any unit, and write a minus as -"
         return self.refuse(row, f"the cell is not a number; {hint}")
@@ -159,14 +164,24 @@ class WrittenNumbers(Numbers):
         is_long = next(self._unfaithful(self._suspects), None) is not None
         places = MOST_PLACES + 1 if is_long else self._places()
         profile = Profile("number", places, self._largest, long=is_long)
-        if not self._amounts:
+        if self._amounts:
+            profile = replace(
+                profile,
+                units=self._amounts.units(),
+                has_doubtful_mark=self._amounts.has_doubtful_mark(),
+                shows_decimal_point=self._amounts.shows_decimal_point(),
+            )
+        else:
             units = frozenset({""} if self._largest else ())
-            return replace(profile, units=units, shows_decimal_point=places not in (0, 3))
+            profile = replace(profile, units=units, shows_decimal_point=places not in (0, 3))
+        if self.reading.decimal != UNSURE or "%" in profile.units:
+            return profile
+        could_group = matches(self._text, r"^[-+]?[1-9]\d{0,2}\.\d{3}$")
         return replace(
             profile,
-            units=self._amounts.units(),
-            has_doubtful_mark=self._amounts.has_doubtful_mark(),
-            shows_decimal_point=self._amounts.shows_decimal_point(),
+            has_doubtful_mark=profile.has_doubtful_mark or bool(could_group.any()),
+            shows_decimal_point=bool((matches(self._text, r"\.") & ~could_group).any())
+            or (bool(self._amounts) and profile.shows_decimal_point),
         )
 
     def inexact_rows(self, column: Column) -> np.ndarray:
@@ -184,7 +199,8 @@ class WrittenNumbers(Numbers):
     def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
         scale = column.format.scale
         if scale:
-            text = _spell_steps(values, scale, self._text.take(rows))
+            old = self._text.take(rows)
+            text = _zero_padded(_spell_steps(values, scale, old), old)
         else:
             text = pa.array(values).cast(pa.string())
         advice = "widen it, or declare its `decimal` places"
@@ -255,6 +271,15 @@ def _all_end_in_digits(text: pa.Array) -> bool:
     if not np.diff(ends).all():
         return False
     return bool((np.frombuffer(data, np.uint8)[ends[1:] - 1] - ord("0") <= 9).all())
+
+
+def _zero_padded(new: pa.Array, old: pa.Array) -> pa.Array:
+    """To the old cell's width, where that was a whole number with leading zeros."""
+    if not pc.any(pc.starts_with(old, "0")).as_py():
+        return new
+    is_padded = matches(old, r"^0\d+$") & matches(new, r"^\d+$")
+    lacking = (pc.binary_length(old).to_numpy() - pc.binary_length(new).to_numpy()).clip(min=0)
+    return pc.binary_join_element_wise(pc.binary_repeat("0", lacking * is_padded), new, "")
 
 
 def _spell_steps(steps: np.ndarray, scale: int, old: pa.Array) -> pa.Array:

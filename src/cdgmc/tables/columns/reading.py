@@ -22,17 +22,13 @@ from cdgmc.tables.columns.numbers import (
     WrittenBooleans,
     WrittenNumbers,
 )
-from cdgmc.tables.columns.times import (
-    ISO,
-    MONTH,
-    YEAR,
-    IsoTimes,
+from cdgmc.tables.columns.spelled_times import (
+    YEAR_LAST,
     SpelledTimes,
-    Times,
     date_formats_of,
     digit_format_of,
-    time_text,
 )
+from cdgmc.tables.columns.times import ISO, MONTH, YEAR, IsoTimes, Times, time_text
 
 _SAMPLE = 20
 _FEW_LABELS = 10
@@ -70,7 +66,8 @@ def read_unknown(array: pa.Array, reading: Reading) -> Cells:
         return read_cells(array, reading, 0)
     as_labels = reading._replace(kind="category")
     if matches(array, A_CODE).any():
-        return read_cells(array, as_labels, 0)
+        kind = _kind_of_padded_digits(time_text(array, reading).drop_null().unique())
+        return read_cells(array, reading._replace(kind=kind), 0)
     try:
         cells, problem = read_cells(array, reading, 0), None
     except DataError as error:
@@ -100,12 +97,26 @@ def read_unknown(array: pa.Array, reading: Reading) -> Cells:
     return cells
 
 
+def _kind_of_padded_digits(distinct: pa.Array) -> str:
+    """Codes, unless they are dates, or are times such as 0830 too often for that to be chance."""
+    if digit_format_of(distinct[: 10 * _SAMPLE].to_pylist()):
+        return "time"
+    if len(distinct) > _SAMPLE and matches(distinct, YEAR_LAST).all():
+        return "time"
+    is_clock = matches(distinct, r"^([01]\d|2[0-3])[0-5]\d$").all()
+    hours = pc.utf8_slice_codeunits(distinct, 0, 2).unique()
+    return "duration" if is_clock and len(distinct) > 50 and len(hours) > 5 else "category"
+
+
 def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     kind, stored = reading.kind, array.type
     is_number = pa.types.is_integer(stored) or stored in (pa.float32(), pa.float64(), pa.bool_())
     if is_number and kind == "category":
         return Labels
+    if pa.types.is_integer(stored) and kind == "duration":
+        return WrittenDurations
     is_wide = is_number and stored.bit_width >= 32 and stored != pa.float32()
+    is_wide |= pa.types.is_decimal(stored) and stored.scale == 0
     if is_wide and kind in (None, "time") and _has_digit_dates(array, reading):
         return SpelledTimes
     if (is_number or pa.types.is_decimal(stored)) and kind in (None, "number", "boolean"):
@@ -165,7 +176,7 @@ def _text_reader(array: pa.Array, reading: Reading) -> type[Cells]:
 
 
 def _has_digit_dates(numbers: pa.Array, reading: Reading) -> bool:
-    largest = pc.max(numbers[: 10 * _SAMPLE]).as_py()
+    largest = pc.max(numbers[: 10 * _SAMPLE].cast(pa.float64(), safe=False)).as_py()
     if reading.kind is None and largest is not None and largest < 19_000_000:
         return False  # as nearly always, and much sooner
     cells = _first_cells(numbers, reading)

@@ -1,13 +1,9 @@
 """Columns of dates and timestamps, stored as such or as text."""
 
 import re
-import warnings
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -29,18 +25,12 @@ from cdgmc.tables.columns.base import (
     without_gaps,
 )
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 MISSING_TIMES = (*MISSING_TEXT, "none", "nat", "<na>")
 ISO = r"^\d{4}-\d\d-\d\d(?:(?P<mark>[T ])(?P<clock>\d\d:[\d:.]+)(?P<zone>Z|[-+]\d\d:?(?:\d\d)?)?)?$"
 YEAR = r"^(?:1[89]|2[01])\d\d$"  # others, such as 9999, stand for "unknown"
 MONTH = r"^(?:1[89]|2[01])\d\d-(?:0[1-9]|1[0-2])$"
+OFFSET = r"^.*?(Z|[-+]\d\d:?(?:\d\d)?|)$"
 DATE_LENGTH = len("2020-01-31")
-_DIGIT_DATE = re.compile(
-    r"((?:19|2[01])\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
-    r"(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?)(\.0)?"  # pandas adds .0 in a column with gaps
-)
 TICKS: dict[str, Exact] = {
     "s": 1,
     "ms": Fraction(1, 10**3),
@@ -172,6 +162,7 @@ class IsoTimes(Times):
         step = column.type.step or 1
         needed = {SECONDS_A_DAY: 0, 60: 5, 1: 8}.get(int(step), 8 + len(str(step.denominator)))
         result = pa.nulls(len(rows), pa.string())
+        usual_mark = "T" if matches(self._text[:1000], "T").any() else " "
         for style in pc.unique(styles).to_pylist():
             mark, length, zone = style.split("|")
             chosen = pc.equal(styles, style)
@@ -181,83 +172,19 @@ class IsoTimes(Times):
             width = DATE_LENGTH + 1 + clock if clock else DATE_LENGTH  # a space precedes a clock
             text = pc.utf8_slice_codeunits(local.cast(pa.string()), 0, width)
             text = pc.binary_join_element_wise(
-                pc.replace_substring(text, " ", mark or " "), zone, ""
+                pc.replace_substring(text, " ", mark or usual_mark), zone, ""
             )
             result = pc.replace_with_mask(result, chosen, text)
         return result.cast(self.array.type)
-
-
-class SpelledTimes(Times):
-    """Dates in any other spelling. pandas proposes formats, and the cells rule some out."""
-
-    def _parse(self) -> pa.Array:
-        encoded = time_text(self.array, self.reading).dictionary_encode()
-        self._spellings = spellings = encoded.dictionary.to_pylist()
-        given, digits = self.reading.date_format, digit_format_of(spellings)
-        if digits and not re.fullmatch("(%[a-zA-Z])+", given or ""):  # that is for other columns
-            given = digits
-        parsed = {}
-        for form in [given] if given else date_formats_of(spellings[:20]):
-            try:
-                parsed[form] = _read_as(form, spellings)
-            except (ValueError, re.error) as error:
-                raise self.refuse(0, f"the date format {form!r} is not valid") from error
-        fitting = {form: moments for form, moments in parsed.items() if not moments.hasnans}
-        if not fitting:
-            worst = max((int(moments.isna().argmax()) for moments in parsed.values()), default=0)
-            like = "a date written like the others" if parsed else "a date in a known format"
-            reason = f"the cell is not {like}; to name the format pass --date-format, as %d/%m/%y"
-            if digits:
-                reason = (
-                    "the cell is not a date such as 20200131, as most are; declare it as a "
-                    "`missing` code, or give the column the type integer"
-                )
-            raise self.refuse(pc.index(encoded.indices, worst).as_py(), reason)
-        self._formats = frozenset(fitting)
-        self._format = min(fitting)
-        kind = pa.timestamp("us", "UTC" if "%z" in self._format.lower() else None)
-        self._distinct = pa.array(fitting[self._format]).cast(kind)
-        return self._distinct.take(encoded.indices)
-
-    def _finest_step(self) -> Exact:
-        steps = {"%f": self._tick, "%S": 1, "%M": 60}
-        return next((step for code, step in steps.items() if code in self._format), SECONDS_A_DAY)
-
-    def _date_formats(self) -> frozenset[str] | None:
-        return self._formats
-
-    def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
-        encoded = self._moments_at(rows, values, column).dictionary_encode()
-        examples = list(zip(self._spellings[:200], self._distinct[:200].to_pylist(), strict=True))
-        # New times are in UTC, under the name that the cells give it.
-        form = self._format.replace("%Z", "GMT" if "GMT" in self._spellings[0] else "UTC")
-        # If some cells leave out a leading zero, as in 1/5/2020, so do the new ones.
-        bare = min(
-            ("", "dm", "dmHI", "HI"),
-            key=lambda codes: sum(_spell(moment, form, codes) != text for text, moment in examples),
-        )
-        texts = [_spell(moment, form, bare) for moment in encoded.dictionary.to_pylist()]
-        read_back = pa.array(_read_as(self._format, texts)).cast(encoded.dictionary.type)
-        if not (is_same := mask(pc.equal(read_back, encoded.dictionary))).all():
-            row = rows[pc.index(encoded.indices, int(is_same.argmin())).as_py()]
-            raise self.refuse(int(row), f"the corrected time cannot be written as {self._format}")
-        return pa.array(texts, pa.string()).cast(self.array.type).take(encoded.indices)
-
-
-def _read_as(form: str, spellings: list[str]) -> "pd.DatetimeIndex":
-    import pandas as pd
-
-    if form.removesuffix(".0") in DIGIT_FORMATS.values():  # pandas would also take 2020131
-        length = len(datetime(2000, 1, 1).strftime(form))
-        spellings = [text if len(text) == length else "" for text in spellings]
-    return pd.to_datetime(spellings, format=form, errors="coerce", utc=True)
 
 
 def time_text(array: pa.Array, reading: Reading) -> pa.Array:
     if pa.types.is_floating(array.type):  # whole numbers, in a column with gaps
         array = pc.if_else(pc.is_nan(array), None, array)
         array = array.cast(pa.int64()) if _are_whole(array) else array
-    return without_gaps(array, [*MISSING_TIMES, *map(spell_number, reading.missing_codes)])
+    codes = list(map(spell_number, reading.missing_codes))
+    zeros = ["0" * length for length in DIGIT_FORMATS] if "0" in codes else []
+    return without_gaps(array, [*MISSING_TIMES, *codes, *zeros])
 
 
 def _are_whole(floats: pa.Array) -> bool:
@@ -273,8 +200,8 @@ def seconds_of_each(text: pa.Array, date_format: str | None) -> np.ndarray:
 
     def seconds_of(cell: str) -> float:
         try:
-            if date_format:
-                moment = datetime.strptime(cell, date_format)
+            if form := date_format or (cell.isdigit() and DIGIT_FORMATS[len(cell)]):
+                moment = datetime.strptime(cell, form)
             else:
                 moment = datetime.fromisoformat(cell)
         except ValueError:
@@ -282,7 +209,7 @@ def seconds_of_each(text: pa.Array, date_format: str | None) -> np.ndarray:
         return moment.replace(microsecond=0, tzinfo=moment.tzinfo or UTC).timestamp()
 
     if not date_format:
-        text = pc.if_else(matches(text, rf"{ISO}|^(19|2[01])\d{{6}}$"), text, None)
+        text = pc.if_else(matches(text, rf"{ISO}|^(19|2[01])\d{{6}}(\d{{6}})?$"), text, None)
     elif "%f" in date_format:  # which takes at most six digits
         text = pc.replace_substring_regex(text, r"(\d[.,]\d{6})\d+", r"\1")
     spellings = text.dictionary_encode()
@@ -303,37 +230,9 @@ def period_around(
     return first, last
 
 
-def digit_format_of(spellings: Sequence[str]) -> str | None:
-    """The format, if nearly all of the first cells are dates such as 20200131."""
-    sample = list(dict.fromkeys(spellings[:200]))
-    found = filter(None, map(_DIGIT_DATE.fullmatch, sample))
-    formats = Counter(DIGIT_FORMATS[len(date[1])] + (date[2] or "") for date in found)
-    # One odd value, such as 0 for "never", is no reason to doubt the others.
-    enough = min(0.9 * len(sample), max(len(sample) - 1, 2))
-    return next((form for form, count in formats.most_common(1) if count >= enough), None)
-
-
-def date_formats_of(spellings: list[str]) -> set[str]:
-    from pandas.tseries.api import guess_datetime_format
-
-    with warnings.catch_warnings(action="ignore"):
-        guesses = {
-            guess_datetime_format(text, day_first)
-            for text in spellings
-            for day_first in (False, True)
-        }
-    # Nobody writes year, day, month.
-    return {
-        form
-        for form in guesses
-        if form and "%d" in form and "%Y" in form and not re.match(r"%Y\W*%d", form)
-    }
-
-
-def _spell(moment: datetime, form: str, without_zero: str) -> str:
-    for code in without_zero:
-        form = form.replace(f"%{code}", str(int(moment.strftime(f"%{code}"))))
-    return moment.strftime(form)
+def offsets_written(times: pa.Array) -> pa.Array:
+    """The offset that each ends in, or "". Pass no dates without a clock."""
+    return pc.replace_substring_regex(times, OFFSET, r"\1")
 
 
 def offset_of(ending: str) -> timedelta:

@@ -21,6 +21,7 @@ _NO_CELLS = pa.array([], pa.string())
 class MemoryTable(Table):
     rows: int
     first_row: int = 0  # if it is a part of a larger table
+    library: str | None = None  # arrow or polars, if the user passed a table of theirs
 
     @abstractmethod
     def column(self, position: int) -> pa.Array: ...
@@ -53,8 +54,6 @@ class MemoryTable(Table):
 
 
 class ArrowTable(MemoryTable):
-    library: str | None = None  # that the user passed it in; None if it is a file's content
-
     def __init__(self, cells: pa.Table, decimal: str | None, date_format: str | None) -> None:
         self.cells, self.header, self.rows = cells.combine_chunks(), cells.column_names, len(cells)
         self.decimal, self.date_format = decimal, date_format
@@ -68,7 +67,11 @@ class ArrowTable(MemoryTable):
         for position, (changed_rows, cells) in changes.items():
             column = patched(self.column(position), changed_rows, cells, self.header[position])
             table = table.set_column(position, table.field(position), column)
-        return table[rows] if isinstance(rows, slice) else table.take(rows)
+        if isinstance(rows, slice):
+            return table[rows]
+        # By runs of rows, as `take` does not know every type.
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
+        return pa.concat_tables([table[:0], *(table.slice(run[0], len(run)) for run in runs)])
 
 
 def in_memory(table: Table) -> MemoryTable:

@@ -4,31 +4,39 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
 from cdgmc.errors import DataError
 from cdgmc.tables.columns.base import plain_array
 from cdgmc.tables.formats.base import Changes
-from cdgmc.tables.formats.memory import ArrowTable
+from cdgmc.tables.formats.memory import MemoryTable
+from cdgmc.tables.formats.patching import patched
 from cdgmc.tables.options import Options
 
 
-class PolarsTable(ArrowTable):
+class PolarsTable(MemoryTable):
     library = "polars"
 
     def __init__(self, frame: pl.DataFrame, options: Options) -> None:
-        if unreadable := [name for name, dtype in frame.schema.items() if dtype == pl.Object]:
-            raise DataError(f"cdgmc cannot read column {unreadable[0]!r}, which holds objects")
-        super().__init__(frame.to_arrow(), options.decimal, options.date_format)
-        self._frame = frame
+        self._frame, self.header, self.rows = frame.rechunk(), frame.columns, len(frame)
+        self.decimal, self.date_format = options.decimal, options.date_format
+        self._columns: dict[int, pa.Array] = {}
+
+    def column(self, position: int) -> pa.Array:
+        if position not in self._columns:
+            series = self._frame.to_series(position)
+            if series.dtype == pl.Object or "Int128" in str(series.dtype):  # Arrow has neither
+                raise DataError(f"cdgmc cannot read column {series.name!r} of dtype {series.dtype}")
+            self._columns[position] = series.to_arrow()
+        return self._columns[position]
 
     def changed(self, changes: Changes, rows: np.ndarray | slice) -> Any:
-        cells, result = super().changed(changes, slice(None)), self._frame.clone()
-        for position in changes:
+        result = self._frame
+        for position, change in changes.items():
             name, dtype = self.header[position], self._frame.dtypes[position]
-            new = pl.Series(name, plain_array(cells.column(position).combine_chunks()))
+            new = pl.Series(name, patched(plain_array(self.column(position)), *change, name))
             if isinstance(dtype, pl.Enum):  # like a Categorical, it gains a label if it must
-                dtype = pl.Enum(
-                    pl.concat([dtype.categories, new.drop_nulls()]).unique(maintain_order=True)
-                )
+                labels = pl.concat([dtype.categories, new.drop_nulls()])
+                dtype = pl.Enum(labels.unique(maintain_order=True))
             result = result.with_columns(new.cast(dtype))
         return result[rows]

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from cdgmc.errors import DataError
 from cdgmc.tables.columns.amounts import amount_pattern
+from cdgmc.tables.columns.base import UNSURE
 from cdgmc.tables.formats.base import Changes, Chunk, TableFile, warn_of_total_row
 from cdgmc.tables.formats.csv import scanning
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE, as_utf8, codec_of, from_utf8
@@ -151,7 +152,8 @@ class DelimitedFile(TableFile):
                 f"in {self.path}, a point before three digits could mark decimals or thousands; "
                 "pass the decimal mark as `--decimal .` or `--decimal ,`"
             )
-        return shown
+        # Between semicolons, a point in one column says too little of the others: 01.2020, 4.847.
+        return UNSURE if self.separator == ord(";") and shown != "," else shown
 
 
 def _shows(mark: str, cells: Iterable[str]) -> bool:
@@ -162,7 +164,7 @@ def _shows(mark: str, cells: Iterable[str]) -> bool:
     return any(
         unusual.match(cell) or (with_it.match(cell) and not with_other.match(cell))
         for cell in cells
-        if mark in cell
+        if mark in cell and not re.match(r"0\d", cell)
     )
 
 
