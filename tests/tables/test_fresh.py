@@ -58,7 +58,7 @@ def checked(shape, real):
 
 @pytest.mark.parametrize(("real", "pattern"), TEXTS, ids=range(len(TEXTS)))
 def test_text_keeps_its_shape(real, pattern):
-    shape = shape_of_text(real, is_personal=False)
+    shape = shape_of_text(real, is_plainly_fake=False)
     assert all(re.fullmatch(pattern, cell) for cell in checked(shape, real))
 
 
@@ -67,12 +67,12 @@ def test_ragged_codes_are_never_met_however_long_the_fresh_ones_get():
     for largest in (30, 120, 1500, 30_000):
         real = [f"A{n}" for n in np.unique(random.integers(0, largest, largest // 2))]
         real += ["A9991", "A99912"]
-        checked(shape_of_text(real, is_personal=False), real)
+        checked(shape_of_text(real, is_plainly_fake=False), real)
 
 
 def test_personal_text_looks_like_nobody():
     real = [f"202-555-{n:04}" for n in range(100)]
-    fresh = checked(shape_of_text(real, is_personal=True), real)
+    fresh = checked(shape_of_text(real, is_plainly_fake=True), real)
     assert all(re.fullmatch(SYNTHETIC, cell) for cell in fresh)
 
 

@@ -19,7 +19,7 @@ from cdgmc.tables.describing import describe, with_dtype, with_spellings
 from cdgmc.tables.fields import MISSING, PRESENT, Field, Values
 from cdgmc.tables.formats.memory import MemoryTable
 from cdgmc.tables.header import fold, names_in_rules, position_of
-from cdgmc.tables.identity.marking import as_identifier, role_of
+from cdgmc.tables.identity.marking import as_identifier, has_dotted_codes, role_of
 from cdgmc.tables.styles import hidden_field, styles_in
 
 Described = tuple[Field, np.ndarray, np.ndarray]  # with its values and its states
@@ -97,6 +97,8 @@ def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -
         reading = reading._replace(kind=TYPES[wish].kind, declared=TYPES[wish])
     elif wish:  # an identifier, whose digits are no date
         reading = reading._replace(kind="category" if is_text(array) else "number")
+    elif not (is_ruled or reading.kind) and has_dotted_codes(array, reading.name):
+        reading = reading._replace(kind="category")
     return read_cells(array, reading, 0) if is_ruled or wish else read_unknown(array, reading)
 
 
@@ -111,7 +113,8 @@ def _in_its_role(
     if given == "ruled" and role == "personal" and field.is_category:
         return replace(field, is_personal=True), values, states
     if given == "identifier" or (given is None and role in ("identifier", "personal")):
-        return as_identifier(field, present, role == "personal"), values, states
+        fresh = as_identifier(field, present, role == "personal", is_declared=given is not None)
+        return fresh, values, states
     if given is None and role == "code":
         return _as_labels(field, values, states)
     if column.format.scale and np.abs(present).max(initial=0) >= 2**53:

@@ -9,6 +9,7 @@ from string import ascii_lowercase, ascii_uppercase, digits
 import numpy as np
 
 from cdgmc.tables.identity.shapes import LARGEST_INTEGER, Shape
+from cdgmc.tables.identity.words import share
 
 __all__ = ["Shape", "counting_from", "numbered", "shape_of_numbers", "shape_of_text"]
 
@@ -20,6 +21,7 @@ HUGE_SPACE = 2**100  # chance alone keeps fresh values from real ones
 
 HEX = digits + "abcdef"
 UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+PROSE = re.compile(r"[^\W\d]{3} [^\W\d]{3}")
 ALPHANUMERIC = re.compile("[0-9A-Za-z]")
 
 
@@ -49,12 +51,12 @@ def shape_of_numbers(values: np.ndarray, largest_allowed: int | None) -> Shape:
     return Shape("number", first=fine, span=max(min(10 * longer, limit + 1) - fine, 1))
 
 
-def shape_of_text(cells: Sequence[str], is_personal: bool) -> Shape:
+def shape_of_text(cells: Sequence[str], is_plainly_fake: bool) -> Shape:
     """`cells` are all the distinct real values."""
     sample = list(cells[:: len(cells) // CELLS_READ + 1])
     if 2 * sum("@" in cell and " " not in cell.strip() for cell in sample) > len(sample):
         return _shapeless(cells, "@example.com")
-    if is_personal:
+    if is_plainly_fake or share(PROSE.search, sample) > 0.5:
         return _shapeless(cells)
     if 2 * sum(bool(UUID.fullmatch(cell)) for cell in sample) > len(sample):
         is_upper = 2 * sum(map(str.isupper, sample)) > len(sample)

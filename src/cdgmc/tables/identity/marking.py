@@ -11,41 +11,76 @@ from cdgmc.errors import CdgmcWarning, DataError
 from cdgmc.tables.columns.base import Cells, is_text
 from cdgmc.tables.fields import Field
 from cdgmc.tables.identity.fresh import shape_of_numbers, shape_of_text
+from cdgmc.tables.identity.headers import key_words, says_code, says_id
 from cdgmc.tables.identity.personal import LABELS_READ, is_free_text, is_personal
-from cdgmc.tables.identity.recognition import is_code, is_key, is_repeated_key, names_rows
+from cdgmc.tables.identity.recognition import (
+    are_dotted_codes,
+    is_code,
+    is_key,
+    is_repeated_key,
+    is_surely_key,
+    names_rows,
+)
+
+FEW_DESCRIPTIONS, MANY_ROWS = 100, 20  # more rows than a note on one person usually has
 
 
 def role_of(cells: Cells, field: Field, present: np.ndarray) -> str | None:
     """One of personal, identifier and code, or None if the column is what its type says."""
     header, column_type = str(field.name), field.column.type
     if field.is_category:
-        counts = np.bincount(present.astype(np.intp), minlength=len(column_type.labels))
-        if is_personal(header, column_type.labels):
-            return "personal"
-        is_unlearnable = is_free_text(column_type.labels) or names_rows(
-            header, counts, column_type.labels
-        )
-        return "identifier" if is_unlearnable else None
+        return _role_of_labels(field, present)
     if column_type.name != "integer" or column_type.limits == (0, 1) or not len(present):
         return None
-    first_cells = cells.array[: 10 * LABELS_READ].cast(pa.string()).drop_null().unique()
-    if is_personal(header, first_cells.to_pylist()):
+    if is_personal(header, _first_cells(cells.array)):
         return "personal"
     # pandas makes floats of whole numbers only if some are missing.
     is_whole = pa.types.is_integer(cells.array.type) or field.template.to_pylist() == ["0"]
-    if not is_whole and len(present) == len(cells.array):
+    words = key_words(header)
+    if not (is_whole or len(present) < len(cells.array) or says_id(words) or says_code(words)):
         return None
     if is_text(cells.array) and field.template[0].as_py() not in ("0", "0.0"):
         return None  # an amount
     if is_key(header, present) or is_repeated_key(header, present):
         return "identifier"
+    if pa.types.is_decimal(cells.array.type):
+        return None  # no reader takes labels of this type
     return "code" if is_code(header, present) and np.abs(present).max() < 1e10 else None
 
 
-def as_identifier(field: Field, present: np.ndarray, is_personal: bool = False) -> Field:
+def has_dotted_codes(array: pa.Array, header: str) -> bool:
+    """Asked before the cells are read, since 250.00 and 250.0 are one number but two codes."""
+    may_be_labels = is_text(array) or array.type in (pa.float32(), pa.float64())
+    return may_be_labels and are_dotted_codes(header, _first_cells(array))
+
+
+def _first_cells(array: pa.Array) -> list[str]:
+    """The distinct ones, as text."""
+    return list(array[: 10 * LABELS_READ].cast(pa.string()).drop_null().unique().to_pylist())
+
+
+def _role_of_labels(field: Field, present: np.ndarray) -> str | None:
+    header, labels = str(field.name), field.column.type.labels
+    if is_personal(header, labels):
+        return "personal"
+    if not is_text(field.template):
+        return None
+    counts = np.bincount(present.astype(np.intp), minlength=len(labels))
+    if is_free_text(labels):
+        are_shared = len(labels) <= FEW_DESCRIPTIONS and np.median(counts) >= MANY_ROWS
+        return None if are_shared else "identifier"
+    return "identifier" if names_rows(header, counts, labels) else None
+
+
+def as_identifier(
+    field: Field, present: np.ndarray, is_personal: bool = False, is_declared: bool = False
+) -> Field:
     stored, column_type = field.template.type, field.column.type
     if field.is_category and is_text(field.template):
-        shape = shape_of_text(column_type.labels, is_personal)
+        may_look_real = is_declared or is_surely_key(
+            str(field.name), column_type.labels, len(present)
+        )
+        shape = shape_of_text(column_type.labels, is_personal or not may_look_real)
         field = field.with_type(column_type._replace(labels=()))
         return replace(field, identifier=shape, template=pa.array([""], stored), spellings=None)
     if column_type.kind != "number":
@@ -53,6 +88,9 @@ def as_identifier(field: Field, present: np.ndarray, is_personal: bool = False) 
     largest = int(column_type.limits[1]) if column_type.limits else None
     if pa.types.is_floating(stored):
         largest = field.column.format._replace(scale=1).most_steps
+    if pa.types.is_decimal(stored):  # Arrow casts no int64 to a decimal of under 19 digits
+        shape = shape_of_numbers(present, 10 ** (stored.precision - stored.scale) - 1)
+        return replace(field, identifier=replace(shape, kind="digits"))
     shape = shape_of_numbers(present, largest)
     return replace(field, identifier=shape, objects="integer")
 

@@ -1,59 +1,51 @@
 """Tell keys and codes from measurements, and identifiers from labels with a long tail."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from cdgmc.tables.identity.words import PEOPLE, header_words, listed
+from cdgmc.tables.identity.headers import (
+    MEASURES,
+    POSTAL_HEADER,
+    TIME_WORDS,
+    VOCABULARIES,
+    key_words,
+    says_code,
+    says_id,
+    says_person,
+    says_record,
+)
+from cdgmc.tables.identity.words import ANSWERS, share
 
 LABELS_READ = 200
 FEWEST_SHARING = 5  # rows, without which no label is kept
 
-ID_WORDS = listed("id key pk uid uuid guid mrn identifier identifiant ref reference")
-NUMBER_WORDS = listed("number num no nr nbr nummer numero")
-CODE_WORDS = listed("code cd codigo")
-# Things with a few rows of their own, as opposed to a store or a product, which many rows share.
-RECORDS = PEOPLE | listed("""
-    subject subj usubj pat household account acct loan order invoice transaction txn claim policy
-    case record encounter admission hadm stay application contract booking ticket session row
-""")
-# With no id beside them, most of those may head a measurement: `loan`, `stay`, `staff`, `PT`.
-RECORDS_ALONE = listed("""
-    account acct customer client patient subject member user borrower participant order
-""")
-VOCABULARIES = listed("""
-    icd cpt hcpcs drg ndc atc loinc snomed meddra naics sic mcc dx diag diagnosis procedure drug
-    product item sku category type store site branch location region city county department
-""")
-TIME_WORDS = listed("""
-    year yr fy jahr annee ano month monat mois mes period yyyymm date datum fecha time timestamp
-    datetime ts epoch unix created updated modified age week day hour
-""")
-MEASURES = listed("""
-    amount amt price cost income salary wage pay payment balance total sum fee charge charges value
-    limit revenue sales rent count population area distance mileage
-""")
-POSTAL_HEADER = re.compile(
-    r"(?:^| )(?:zip|zipcode|postal|postalcode|post ?code|plz|postleitzahl|pin ?code)(?: code| cd)?$"
-)
-# `SUBJID` and `customerid` end in id, but so do `paid`, `valid` and `lipid`.
-PLAIN_ID_ENDING = re.compile(r"(?:aid|[ao]lid|acid|[ai]pid|bid|[lq]uid|oid|mid|grid|vid|kid)$")
 UUID_OR_HASH = re.compile(r"\{?[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}\}?", re.IGNORECASE)
 PUBLIC_CODE = re.compile(
     r"\d{5}(?:-\d{4})?|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z][A-Z\d]|\d{4} ?[A-Z]{2}"  # postal codes
     r"|[A-Z]\d\d(?:\.\w{1,4})?|[EV]?\d{2,3}\.\d\d?"  # ICD-10 and ICD-9
     r"|\d{4}-\d\d(?:-\d\d(?:[T ].*)?)?"  # dates
 )
+DOTTED_CODE = re.compile(r"[EV]?\d{1,3}\.\d\d?")
+LONG_CODE = re.compile(r".*\d{4}.*|(?=(?:.*\d){3})[A-Z\d-]{9,}")
+PLAIN_TEXT = re.compile(r"[A-Za-z][a-z]{2,}(?: [A-Za-z]+)*|[012]")
+SHORT_NUMBER = r"\d{1,3}(?:\.\d\d?)?"
+COMPOSITE = re.compile(
+    rf"{SHORT_NUMBER}(?: ?[/+x:] ?{SHORT_NUMBER}){{1,2}}(?: ?[A-Za-z]+)?"  # 158/84 or 38+2
+    rf"|(?:{SHORT_NUMBER} ?[a-z'\"%/]{{1,6}} ?){{1,3}}"  # 14h 53m
+    rf"|P(?:T?{SHORT_NUMBER}[YMWDHS])+"  # an ISO 8601 duration
+)
 
 
 def is_key(header: str, values: np.ndarray) -> bool:
     """Whether whole numbers are distinct by design and not by chance."""
-    words, distinct = _words(header), np.unique(values)
+    words, distinct = key_words(header), np.unique(values)
     count = len(values)
     if count < 5:
         return False
-    if _says_id(words):
+    if says_id(words):
         return len(distinct) >= min(0.95 * count, count - 1)
     if len(distinct) < count or _are_times(words, distinct):
         return False
@@ -69,13 +61,19 @@ def is_key(header: str, values: np.ndarray) -> bool:
 
 def is_repeated_key(header: str, values: np.ndarray) -> bool:
     """Whether whole numbers name people or orders that have several rows: `patient_id`."""
-    return _says_record(_words(header)) and 20 < len(np.unique(values)) < len(values)
+    words = key_words(header)
+    distinct, counts = np.unique(values, return_counts=True)
+    if says_person(words) and distinct.max(initial=0) > 2:
+        return True
+    if not 20 < len(distinct) < len(values):
+        return False
+    return says_record(words) or _are_record_numbers(words, distinct, counts)
 
 
 def is_code(header: str, values: np.ndarray) -> bool:
     """Whether whole numbers are labels, so that a value between two of them would be invented."""
-    words, distinct = _words(header), np.unique(values)
-    if not len(distinct):
+    words, distinct = key_words(header), np.unique(values)
+    if np.isin(distinct, (0, 1)).all():  # a flag, or an empty column
         return False
     if POSTAL_HEADER.search(" ".join(words)):
         return True
@@ -83,72 +81,86 @@ def is_code(header: str, values: np.ndarray) -> bool:
         return True
     if is_key(header, values) or is_repeated_key(header, values):
         return False  # as labels, the real keys would be kept
-    if words and words[-1] in CODE_WORDS | {"id"}:
+    if says_code(words) or words[-1:] == ["id"]:
         return len(distinct) < len(values)
     return MEASURES.isdisjoint(words) and _are_postal_codes(values, distinct)
+
+
+def are_dotted_codes(header: str, cells: Sequence[str]) -> bool:
+    """Whether cells such as 250.00 and 428.0 are ICD-9 codes, and no numbers."""
+    dotted = [cell for cell in cells if DOTTED_CODE.fullmatch(cell)]
+    are_whole = all(cell.endswith(".0") for cell in dotted)  # as pandas writes any code
+    return says_code(key_words(header)) and not are_whole
 
 
 def names_rows(header: str, counts: np.ndarray, labels: Sequence[str]) -> bool:
     """Whether text gets fresh identifiers. `counts` descend, and are aligned with `labels`."""
     rows, distinct = int(counts.sum()), len(labels)
+    words, sample = key_words(header), labels[:LABELS_READ]
+    if says_person(words) and share(_could_be_key, sample) > 0.5:
+        return True
     if distinct <= 20:
         return distinct == rows > 2
-    words, sample = _words(header), labels[:LABELS_READ]
+    if distinct < rows and not says_id(words) and _most_match(COMPOSITE, sample):
+        return False
     is_coded = _most_match(re.compile(r"\S*\d\S*"), sample)
-    is_record = _most_match(UUID_OR_HASH, sample) or (is_coded and _says_record(words))
+    is_record = _most_match(UUID_OR_HASH, sample) or (is_coded and says_record(words))
     if is_record and rows <= 50 * distinct:
         return True
-    has_long_numbers = _most_match(re.compile(r".*\d{4}.*"), sample)
-    enough_rows = 50 if has_long_numbers or distinct > 200 else 4
+    enough_rows = 50 if _most_match(LONG_CODE, sample) or distinct > 200 else 4
     if distinct <= 1000 and rows >= enough_rows * distinct:
         return False
     if is_record or counts[0] < FEWEST_SHARING or distinct >= 0.9 * rows:
         return True
     if not VOCABULARIES.isdisjoint(words) or POSTAL_HEADER.search(" ".join(words)):
         return False
-    if _says_id(words):
+    if says_id(words):
         return True
     if not is_coded or _most_match(PUBLIC_CODE, sample):
         return False
-    # People have much the same number of rows, whereas a few terms of a vocabulary take most.
-    return bool(counts[: distinct // 10].sum() < 0.45 * rows)
+    return _are_even(counts)
 
 
-def _words(header: str) -> list[str]:
-    """The header's words, with an ending that is run on set apart: `SUBJID` gives subj, id."""
-    words = header_words(header.replace("#", " no "))
-    if not words or words[-1] in ID_WORDS:
-        return words
-    *others, last = words
-    for ending in ("id", "nummer", "number", "code", "key", "nr", "no"):
-        stem = last.removesuffix(ending)
-        if stem in ("", last):
-            continue
-        is_plain = ending in ("code", "key", "no") or PLAIN_ID_ENDING.search(last)
-        if stem in RECORDS | VOCABULARIES or not is_plain:
-            return [*others, stem, ending]
-    return words
-
-
-def _says_id(words: list[str]) -> bool:
-    if len(words) == 1 and words[0] in RECORDS_ALONE:
+def is_surely_key(header: str, labels: Sequence[str], rows: int) -> bool:
+    """Whether text that gets fresh values may look real. A made-up measurement must not."""
+    words, sample = key_words(header), labels[:LABELS_READ]
+    if says_id(words) or says_record(words) or _most_match(UUID_OR_HASH, sample):
         return True
-    if len(words) > 1 and words[-1] in CODE_WORDS:
-        return words[-2] in PEOPLE  # whereas a `transaction_code` is a kind of transaction
-    return bool(words) and (words[-1] in ID_WORDS | NUMBER_WORDS or words[0] == "id")
+    if len(labels) != rows or not rows or _most_match(COMPOSITE, sample):
+        return False
+    return max(Counter(map(len, sample)).values()) >= 0.95 * len(sample)
 
 
-def _says_record(words: list[str]) -> bool:
-    """`id`, `mrn`, `patient` or `Order No`, but neither `store_id` nor `number`."""
-    subjects = [word for word in words if word not in ID_WORDS | NUMBER_WORDS | CODE_WORDS]
-    if not subjects or "mrn" in words:
-        return not ID_WORDS.isdisjoint(words)
-    is_record = subjects[-1].removesuffix("s") in RECORDS or subjects == ["p"]
-    return is_record and _says_id(words)
+def _could_be_key(label: str) -> bool:
+    return label.lower() not in ANSWERS and not PLAIN_TEXT.fullmatch(label)
+
+
+def _are_even(counts: np.ndarray) -> bool:
+    """People have much the same number of rows, whereas a few terms of a vocabulary take most."""
+    return bool(np.sort(counts)[::-1][: len(counts) // 10].sum() < 0.45 * counts.sum())
+
+
+def _are_record_numbers(words: list[str], distinct: np.ndarray, counts: np.ndarray) -> bool:
+    """Long, unround and equally wide, with a few rows for one number."""
+    if distinct[0] < 0 or not 1.5 <= counts.mean() <= 50 or not _are_even(counts):
+        return False
+    if not VOCABULARIES.isdisjoint(words) or says_code(words) or _are_times(words, distinct):
+        return False
+    are_unix_times = any(
+        distinct[0] > 1.2e9 * unit and distinct[-1] < 2e9 * unit for unit in (1, 1000)
+    )
+    if not says_id(words) and (are_unix_times or not MEASURES.isdisjoint(words)):
+        return False
+    widths = np.floor(np.log10(np.maximum(distinct, 1))) + 1
+    width = np.median(widths)
+    # A long one may have lost a leading zero, as when it starts with the day of birth.
+    are_alike = np.mean(widths == width) >= (0.95 if width < 10 else 0.6)
+    is_long = width >= (6 if says_id(words) else 7)
+    return bool(is_long and are_alike and not _are_round(distinct))
 
 
 def _most_match(pattern: re.Pattern[str], labels: Sequence[str]) -> bool:
-    return 2 * sum(bool(pattern.fullmatch(label)) for label in labels) > len(labels)
+    return share(pattern.fullmatch, labels) > 0.5
 
 
 def _expected_ties(distinct: np.ndarray) -> float:
@@ -175,7 +187,11 @@ def _are_postal_codes(values: np.ndarray, distinct: np.ndarray) -> bool:
         return False
     # Some have lost a leading zero.
     has_five_digits = distinct[0] >= 500 and distinct[-1] < 100_000 and np.median(values) >= 10_000
-    # A count fills its range, and amounts that repeat are round or end in 99.
+    # A count fills its range.
     is_scattered = np.median(np.diff(distinct)) >= 2 and np.ptp(distinct) > 10 * len(distinct)
-    is_round = np.mean((distinct % 5 == 0) | (distinct % 100 == 99)) > 0.7
-    return bool(has_five_digits and is_scattered and not is_round)
+    return bool(has_five_digits and is_scattered and not _are_round(distinct))
+
+
+def _are_round(distinct: np.ndarray) -> bool:
+    """Amounts that repeat are round or end in 99."""
+    return bool(np.mean((distinct % 5 == 0) | (distinct % 100 == 99)) > 0.7)

@@ -15,7 +15,7 @@ LARGEST_INTEGER = 2**63 - 1
 
 @dataclass(frozen=True)
 class Shape:
-    kind: Literal["text", "number", "numbered"]
+    kind: Literal["text", "number", "digits", "numbered"]  # digits spell a number
     prefix: str = ""
     slots: tuple[str, ...] = ()  # the characters allowed at each position after the prefix
     suffix: str = ""
@@ -33,6 +33,8 @@ class Shape:
         rows = np.arange(first_row, first_row + count, dtype=np.uint64)
         if self.kind == "numbered":
             return pc.binary_join_element_wise(self.prefix, _spelled(rows + 1), "")
+        if self.kind == "digits":
+            return self._numbers(rows, seed).cast(pa.string())
         return self._numbers(rows, seed) if self.is_number else self._texts(rows, seed)
 
     def _numbers(self, rows: np.ndarray, seed: int) -> pa.Array:
@@ -82,7 +84,7 @@ class Shape:
             len(slot) == 1 or (slot.isascii() and len(set(slot)) == len(slot) > 1)
             for slot in shape.slots
         )
-        is_kind_valid = shape.kind in ("number", "numbered") or (
+        is_kind_valid = shape.kind in ("number", "digits", "numbered") or (
             shape.kind == "text" and bool(shape.slots)
         )
         if not (is_kind_valid and are_slots_valid and 1 <= shape.span <= LARGEST_INTEGER):

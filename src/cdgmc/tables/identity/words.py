@@ -2,10 +2,21 @@
 
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 
 
 def listed(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def ending(choices: str) -> re.Pattern[str]:
+    """For a header's words joined by spaces. A space in a choice is optional: `lastname`."""
+    choices = "|".join(choices.split()).replace("_", " ?")
+    return re.compile(rf"(?:^| )(?:{choices})$")
+
+
+def share(test: Callable[[str], object], texts: Sequence[str]) -> float:
+    return sum(bool(test(text)) for text in texts) / max(len(texts), 1)
 
 
 def unaccented(text: str) -> str:
@@ -19,6 +30,11 @@ def header_words(header: str) -> list[str]:
     return [word.lower() for word in words]
 
 
+# Answers and placeholders are no evidence either way.
+ANSWERS = listed("""
+    yes no y n true false t f 0 1 ja nein oui non si none null na n/a nan unknown missing other
+    unassigned withheld ? - --
+""")
 PEOPLE = listed("""
     patient customer client borrower coborrower applicant coapplicant guarantor cosigner debtor
     member holder cardholder policyholder accountholder insured beneficiary claimant subscriber
@@ -27,7 +43,7 @@ PEOPLE = listed("""
     anesthetist anaesthetist radiologist pharmacist dentist attending consultant investigator
     officer underwriter adviser advisor manager supervisor rep salesperson teller clerk author
     reviewer assignee driver teacher owner mother father spouse parent guardian kin caregiver
-    cust pt kunde kunden patienten arzt arztin mitarbeiter inhaber berater ansprechpartner
+    cust pat pt kunde kunden patienten arzt arztin mitarbeiter inhaber berater ansprechpartner
     medecin emprunteur titulaire conseiller paciente cliente medico titular empleado usuario
 """)
 
