@@ -111,7 +111,7 @@ def _kind_of_padded_digits(distinct: pa.Array) -> str:
 def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     kind, stored = reading.kind, array.type
     is_number = pa.types.is_integer(stored) or stored in (pa.float32(), pa.float64(), pa.bool_())
-    if is_number and kind == "category":
+    if (is_number or pa.types.is_decimal(stored)) and kind == "category":
         return Labels
     if pa.types.is_integer(stored) and kind == "duration":
         return WrittenDurations

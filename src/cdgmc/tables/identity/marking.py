@@ -43,8 +43,6 @@ def role_of(cells: Cells, field: Field, present: np.ndarray) -> str | None:
         return None  # an amount
     if is_key(header, present) or is_repeated_key(header, present):
         return "identifier"
-    if pa.types.is_decimal(cells.array.type):
-        return None  # no reader takes labels of this type
     return "code" if is_code(header, present) and np.abs(present).max() < 1e10 else None
 
 
