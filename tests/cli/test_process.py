@@ -126,8 +126,8 @@ def test_a_name_that_the_streams_cannot_spell_is_escaped(monkeypatch):
     status, out, err = run("explain r.cdg")
     assert (status, err) == (0, "") and r"\u0394" in out
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    status, out, err = run("check r.cdg good.csv")
-    assert (status, err) == (0, "") and r"\u0394" in out
+    status, out, err = run("check r.cdg bad.csv")
+    assert (status, err) == (1, "") and r"\u0394" in out
     assert json.loads(run("check r.cdg bad.csv --json")[1])["rules"][0]["text"] == "Δ >= lo"
     status, _, err = run("explain Δ.cdg")
     assert status == 2 and r"cannot read \u0394.cdg" in err

@@ -261,6 +261,7 @@ def test_a_private_fit_reads_the_same_kinds(random):
             "paid": list(map("${:,.2f}".format, random.random(rows) * 3000)),
             "day": np.resize(days(random).strftime("%Y%m%d"), rows),
             "stamp": start.strftime("20230105%H%M%S"),
+            "icd9": random.choice(["250.00", "428.0", "401.9"], rows),
             "doctor": random.choice(["Dr. Okafor", "Dr. Tanaka"], rows),
         }
     )
@@ -270,6 +271,7 @@ def test_a_private_fit_reads_the_same_kinds(random):
     assert fake["paid"].str.fullmatch(r"\$-?\d+\.\d\d|-\$.*").all()
     assert pd.to_datetime(fake["day"], format="%Y%m%d").notna().all()
     assert pd.to_datetime(fake["stamp"], format="%Y%m%d%H%M%S").notna().all()
+    assert set(fake["icd9"]) == set(real["icd9"])
     assert fake["doctor"].str.startswith("synthetic-").all()
 
 
@@ -314,8 +316,39 @@ def test_midnights_with_an_offset_in_other_formats(sampled, random, form):
     assert (seen.dt.hour == 0).all() and seen.dt.strftime(form).equals(fake["seen"])
 
 
-@pytest.mark.parametrize("form", ["%H%M", "%m%d%Y", "%d%b%Y:%H:%M:%S"])
+@pytest.mark.parametrize("form", ["%H%M", "%H%M%S", "%m%d%Y", "%d%b%Y:%H:%M:%S"])
 def test_times_that_look_like_codes(sampled, random, form):
     seen = days(random) + pd.to_timedelta(random.integers(0, 1440, ROWS), "min")
     fake = sampled({"seen": seen.strftime(form).str.upper()}, through_files=True)["seen"]
     assert pd.to_datetime(fake, format=form).dt.strftime(form).str.upper().equals(fake)
+
+
+@pytest.mark.parametrize("stored", [pa.float64(), pa.decimal128(19, 0), pa.decimal128(38, 10)])
+def test_record_numbers_and_digit_dates_as_a_database_exports_them(random, stored):
+    numbers = random.choice(random.integers(6 * 10**9, 7 * 10**9, 50), ROWS)
+    cells = {"CSN": numbers, "seen": days(random).strftime("%Y%m%d").astype(int).to_numpy()}
+    real = pa.table(cells).cast(pa.schema(dict.fromkeys(cells, stored)))
+    fake = TVAE(epochs=1).fit(real).sample(300)
+    assert fake.schema == real.schema
+    assert not set(map(int, fake["CSN"].to_pylist())) & set(numbers)
+    seen = [str(int(cell)) for cell in fake["seen"].to_pylist()]
+    assert pd.to_datetime(seen, format="%Y%m%d").notna().all()
+
+
+def test_one_common_note_with_a_phone_number_is_left_out(sampled, random, tmp_path):
+    notes = [*(f"phrase {letter}" for letter in "abcdefg"), "call 617-555-0134"]
+    real = pd.DataFrame({"note": random.choice(notes, ROWS)})
+    assert "555" not in cdgmc.suggest(real)
+    assert set(sampled(real)["note"]) == set(notes[:-1])
+    assert b"555-0134" not in (tmp_path / "model.cdgm").read_bytes()
+
+
+def test_a_month_and_day_is_no_time_and_an_early_placeholder_is_not_smeared(sampled, random):
+    seen = days(random)
+    real = {
+        "code": seen.strftime("%m%d"),
+        "left": seen.where(np.arange(ROWS) % 3 > 0, "1900-01-01"),
+    }
+    fake = sampled(real, TVAE, min_count=2)
+    assert set(fake["code"].dropna()) <= set(real["code"])
+    assert set(fake["left"][fake["left"] < "2022"]) == {pd.Timestamp("1900-01-01")}

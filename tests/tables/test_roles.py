@@ -51,10 +51,10 @@ def test_record_numbers_are_fresh_in_their_stored_type(kind):
     assert set(fresh.to_pylist()).isdisjoint(real.to_pylist())
 
 
-def test_floats_are_keys_or_codes_only_under_such_a_header():
+def test_floats_can_be_keys_or_codes():
     assert verdict("MRN", [f"{number}.0" for number in SEVEN_DIGITS] * 8) == "identifier"
     assert verdict("zip", np.repeat(SEVEN_DIGITS // 100, 8).astype(float)) == "category"
-    assert verdict("load", np.repeat(SEVEN_DIGITS, 8).astype(float)) == "integer"
+    assert verdict("CSN", np.repeat(SEVEN_DIGITS, 8).astype(float)) == "identifier"
     assert verdict("load", [Decimal(number) for number in range(200)]) == "integer"
 
 

@@ -15,7 +15,9 @@ from cdgmc.grammar.source import Problem
 from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Exact
 
-_IF_DIGITS = "if digits such as 20200131 are no dates, declare their column `integer`"
+_IF_DIGITS = (
+    "if digits such as 20200131 or 0830 are no date or time, declare their column `integer`"
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 

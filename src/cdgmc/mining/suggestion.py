@@ -20,6 +20,7 @@ from cdgmc.runtime.jobs import Job
 from cdgmc.tables.columns.times import DATE_LENGTH
 from cdgmc.tables.fields import MISSING
 from cdgmc.tables.formats.base import Table
+from cdgmc.tables.identity.contacts import mentions_contact
 from cdgmc.tables.loading import read_table
 from cdgmc.tables.opening import load_table
 from cdgmc.tables.options import Options, ReadOptions
@@ -115,7 +116,8 @@ def suggest(
 
 def _can_have_rules(variable: Variable) -> bool:
     is_named = variable.name.isprintable() and str(variable.field.name).strip()
-    return bool(is_named and variable.field.identifier is None and len(variable.levels))
+    is_private = variable.field.identifier or any(map(mentions_contact, variable.type.labels))
+    return bool(is_named and not is_private and len(variable.levels))
 
 
 def _types_in(document: Document, variables: Sequence[Variable]) -> dict[str, ColumnType]:

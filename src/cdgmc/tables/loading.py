@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from cdgmc.compiler.types import TYPES, ColumnType, type_named
 from cdgmc.errors import CdgmcError, CdgmcWarning, DataError
 from cdgmc.grammar.document import Document
+from cdgmc.grammar.tree import RuleStatement
 from cdgmc.tables.columns.base import Cells, Column, Reading, is_text
 from cdgmc.tables.columns.inference import first_readings, settle, warn_of_absent_labels
 from cdgmc.tables.columns.reading import read_cells, read_unknown
@@ -83,7 +84,10 @@ def without_identifiers(document: Document, column_types: Mapping[str, str] | No
     given = {fold(str(name)) for name, kind in (column_types or {}).items() if kind == "identifier"}
     remaining = document.without({name for name in document.first_mention if fold(name) in given})
     kept = {statement.span.line for statement in remaining.statements}
-    if lost := [line.span.line for line in document.statements if line.span.line not in kept]:
+    limiting = (
+        line for line in document.statements if isinstance(line, RuleStatement) or line.labels
+    )
+    if lost := [line.span.line for line in limiting if line.span.line not in kept]:
         lines = ", ".join(map(str, lost))
         message = f"identifiers get fresh values, so these lines of the rules are left out: {lines}"
         warnings.warn(message, CdgmcWarning, stacklevel=3)

@@ -28,8 +28,7 @@ def kind_of(path: StrPath) -> str:
     if kind := next((kind for suffix, kind in _KINDS.items() if name.endswith(suffix)), None):
         return kind
     raise CdgmcError(
-        f"cannot tell the format of {path}: its name must end in .csv, .tsv, .csv.gz, .tsv.gz, "
-        ".parquet or .xlsx"
+        f"cannot tell the format of {path}: its name must end in one of {', '.join(_KINDS)}"
     )
 
 

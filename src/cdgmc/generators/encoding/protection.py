@@ -24,6 +24,7 @@ from cdgmc.tables.columns.base import is_text
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.fields import FEWEST_ROWS, MISSING, PRESENT, Field, Values
 from cdgmc.tables.header import locate
+from cdgmc.tables.identity.contacts import mentions_contact
 from cdgmc.tables.identity.marking import as_identifier
 from cdgmc.tables.styles import Styles
 
@@ -94,7 +95,11 @@ class _Column:
         self._present = states == PRESENT
         levels, counts = np.unique(values[self._present], return_counts=True)
         is_common = counts >= min_count
-        if field.is_category:
+        if field.is_category and not field.identifier:
+            for level in np.flatnonzero(is_common):  # a phone number in one note, however common
+                is_common[level] = not mentions_contact(
+                    field.column.type.labels[int(levels[level])]
+                )
             is_common[np.argsort(-counts, kind="stable")[MOST_LABELS:]] = False
         self._levels, self._common = levels, levels[is_common]
         self._is_rare = self._present & ~np.isin(values, self._common)

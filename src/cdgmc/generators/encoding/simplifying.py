@@ -20,7 +20,7 @@ from cdgmc.tables.header import locate, names_in_rules
 from cdgmc.tables.strays import places_but_for_strays
 from cdgmc.tables.styles import Styles, offsets_in
 
-_YEAR_9000 = 221_845_392_000
+_YEAR_1901, _YEAR_9000 = -2_177_452_800, 221_845_392_000  # in seconds
 _OPEN_END = MISSING + 1  # a date has no `missing` codes, whose states would start here
 _MOST_BROKEN = 0.01  # of the rows, which simpler terms may cause to break a rule
 
@@ -173,8 +173,13 @@ def _on_a_coarser_grid(
 
 def _with_open_end(field: Field, values: np.ndarray, states: np.ndarray, min_count: int) -> Field:
     """A date such as 9999-12-31 means "not yet". It becomes a state, or it would be smeared."""
-    is_far = (states == PRESENT) & (values * float(field.column.type.unit) > _YEAR_9000)
-    if field.column.type.kind != "time" or not is_far.any():
+    if field.column.type.kind != "time":
+        return field
+    seconds = np.where(states == PRESENT, values * float(field.column.type.unit), np.nan)
+    is_far = seconds > _YEAR_9000
+    if not is_far.any() and len(np.unique(values[seconds < _YEAR_1901])) == 1:
+        is_far = seconds < _YEAR_1901  # a lone 1900-01-01 or 0001-01-01 is no date either
+    if not is_far.any():
         return field
     levels, counts = np.unique(values[is_far], return_counts=True)
     if counts.max() < min_count:

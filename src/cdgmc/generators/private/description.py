@@ -37,6 +37,8 @@ from cdgmc.tables.formats.base import Table
 from cdgmc.tables.formats.csv.encodings import ENCODING_ADVICE
 from cdgmc.tables.formats.memory import ArrowTable, MemoryTable
 from cdgmc.tables.header import locate, names_in_rules
+from cdgmc.tables.identity.contacts import mentions_contact
+from cdgmc.tables.identity.headers import key_words, says_code, says_person
 from cdgmc.tables.identity.marking import personal_in_rules
 from cdgmc.tables.identity.personal import is_personal
 from cdgmc.tables.loading import read_table, wishes_by_name
@@ -157,13 +159,9 @@ def _forms(
         form = document.types[name].keyword if name in document.types else wishes.get(name)
         form = form or ("category" if name in document.labels_in_rules else column.stored_form())
         forms.append("boolean" if column.array.type == pa.bool_() else form or "")
-        may_be_fresh = is_text(column.array) or pa.types.is_integer(column.array.type)
-        if (
-            may_be_fresh
-            and name not in (*document.first_mention, *wishes)
-            and is_personal(name, ())
-        ):
-            forms[-1] = "identifier"
+        may_be_labels = is_text(column.array) or pa.types.is_integer(column.array.type)
+        if may_be_labels and name not in document.first_mention and name not in wishes:
+            forms[-1] = _form_by_header(name) or forms[-1]
     readings = first_readings(document, ".", None)
     unknown = [position for position, form in enumerate(forms) if not form]
     for position in unknown:
@@ -177,6 +175,13 @@ def _forms(
                 "guess; pass --date-format, or give the column a type with --type"
             )
     return ["integer" if form == "decimal(0)" else form for form in forms]
+
+
+def _form_by_header(name: str) -> str | None:
+    """The header is public, so this costs nothing."""
+    if is_personal(name, ()) or says_person(key_words(name)):
+        return "identifier"
+    return "category" if says_code(key_words(name)) else None
 
 
 def _counted_form(column: RawColumn, counter: Counter, is_measured: bool) -> str:
@@ -268,7 +273,10 @@ def _count_labels(
     found[""] *= found[""] > CERTAIN * counter.deviation
     if name in document.types:
         return found
-    return found | counter.frequent(Tally(cells.filter(places.is_null()).to_pylist()), delta)
+    frequent = counter.frequent(Tally(cells.filter(places.is_null()).to_pylist()), delta)
+    return found | {
+        label: count for label, count in frequent.items() if not mentions_contact(label)
+    }
 
 
 def _learn_labels(field: Field, column: RawColumn, counts: Mapping[str, float]) -> _Learned:

@@ -141,10 +141,11 @@ class WrittenDurations(Durations):
         self._text = time_text(self.array, self.reading)
         distinct = self._text.dictionary_encode()
         self._spellings = distinct.dictionary
-        self._is_bare = bool(len(self._spellings) and matches(self._spellings, r"^\d{1,4}$").all())
-        if self._is_bare:
-            padded = pc.utf8_lpad(self._spellings, 4, "0")
-            self._spellings = pc.utf8_replace_slice(padded, 2, 2, ":")
+        self._bare_digits = 0
+        if len(self._spellings) and matches(self._spellings, r"^\d{1,6}$").all():
+            self._bare_digits = 6 if matches(self._spellings, r"\d{5}").any() else 4
+            padded = pc.utf8_lpad(self._spellings, self._bare_digits, "0")
+            self._spellings = pc.utf8_rtrim(pc.replace_substring_regex(padded, "..", r"\0:"), ":")
         durations = nanoseconds_of(self._spellings).take(distinct.indices)
         if (unread := mask(pc.and_(self._text.is_valid(), durations.is_null()))).any():
             reason = "the cell is not a time or duration such as 08:30, 8:30:15 PM or 2 days 08:30"
@@ -161,12 +162,11 @@ class WrittenDurations(Durations):
     def encode(self, rows: np.ndarray, values: np.ndarray, column: Column) -> pa.Array:
         durations = self._moments_at(rows, values, column)
         texts = Spelling.of(self._spellings).spell_all(durations)
-        if self._is_bare:
-            if (has_seconds := matches(texts, ":.*:|-")).any():
-                raise self.refuse(
-                    int(rows[has_seconds][0]), "the corrected time does not fit as HHMM"
-                )
+        if self._bare_digits:
             texts = pc.replace_substring(texts, ":", "")
+            if (misfits := ~matches(texts, rf"^\d{{{self._bare_digits}}}$")).any():
+                reason = f"the corrected time does not fit in {self._bare_digits} digits"
+                raise self.refuse(int(rows[misfits][0]), reason)
         return texts.cast(self.array.type)
 
 

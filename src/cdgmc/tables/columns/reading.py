@@ -1,7 +1,7 @@
 """Tell what a column holds, and so choose its reader. Every command does it here."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -98,14 +98,23 @@ def read_unknown(array: pa.Array, reading: Reading) -> Cells:
 
 
 def _kind_of_padded_digits(distinct: pa.Array) -> str:
-    """Codes, unless they are dates, or are times such as 0830 too often for that to be chance."""
+    """Codes, unless they are dates or times."""
     if digit_format_of(distinct[: 10 * _SAMPLE].to_pylist()):
         return "time"
     if len(distinct) > _SAMPLE and matches(distinct, YEAR_LAST).all():
         return "time"
-    is_clock = matches(distinct, r"^([01]\d|2[0-3])[0-5]\d$").all()
-    hours = pc.utf8_slice_codeunits(distinct, 0, 2).unique()
-    return "duration" if is_clock and len(distinct) > 50 and len(hours) > 5 else "category"
+    return "duration" if _are_bare_clocks(distinct[: 10 * _SAMPLE].to_pylist()) else "category"
+
+
+def _are_bare_clocks(cells: Sequence[str]) -> bool:
+    """Times such as 0830 or 083015, too many for chance, and unlike a month and a day."""
+    distinct = set(cells)
+    if len(distinct) <= 50 or len(set(map(len, distinct))) > 1:
+        return False
+    if not all(re.fullmatch(r"([01]\d|2[0-3])([0-5]\d){1,2}", cell) for cell in distinct):
+        return False
+    hours, minutes = {cell[:2] for cell in distinct}, {cell[2:4] for cell in distinct}
+    return len(hours) > 5 and min(hours) < "10" and max(minutes) > "53"  # past any week
 
 
 def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
@@ -116,7 +125,7 @@ def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     if pa.types.is_integer(stored) and kind == "duration":
         return WrittenDurations
     is_wide = is_number and stored.bit_width >= 32 and stored != pa.float32()
-    is_wide |= pa.types.is_decimal(stored) and stored.scale == 0
+    is_wide |= pa.types.is_decimal(stored)
     if is_wide and kind in (None, "time") and _has_digit_dates(array, reading):
         return SpelledTimes
     if (is_number or pa.types.is_decimal(stored)) and kind in (None, "number", "boolean"):
@@ -152,7 +161,7 @@ def _text_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     def mostly(votes: Iterable[object]) -> bool:
         return 2 * sum(map(bool, votes)) >= len(cells)
 
-    if reading.kind == "duration":
+    if reading.kind == "duration" or (reading.kind is None and _are_bare_clocks(sample)):
         return WrittenDurations
     if reading.kind in (None, "time"):
         has_dates = reading.kind or any(re.match(f"{ISO}|{MONTH}", cell) for cell in sample)

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cdgmc.compiler.types import DIGIT_FORMATS, SECONDS_A_DAY
+from cdgmc.grammar.spelling import quote
 from cdgmc.plan.steps import Exact
 from cdgmc.tables.columns.base import Column, mask
 from cdgmc.tables.columns.times import OFFSET, Times, offset_of, offsets_written, time_text
@@ -57,8 +58,9 @@ class SpelledTimes(Times):
             reason = f"the cell is not {like}; to name the format pass --date-format, as %d/%m/%y"
             if digits or spellings[worst].isdigit():
                 reason = (
-                    "the cell is not a date in digits like the column's first ones; declare it as "
-                    "a `missing` code, or give the column the type integer"
+                    "the cell is not a date in digits like the column's first ones; if it means "
+                    "no date, blank it or add a rule such as `missing 0 in "
+                    f"{quote(self.reading.name)}`; or give the column the type integer or category"
                 )
             raise self.refuse(pc.index(encoded.indices, worst).as_py(), reason)
         self._formats = frozenset(fitting)

@@ -182,6 +182,8 @@ def time_text(array: pa.Array, reading: Reading) -> pa.Array:
     if pa.types.is_floating(array.type):  # whole numbers, in a column with gaps
         array = pc.if_else(pc.is_nan(array), None, array)
         array = array.cast(pa.int64()) if _are_whole(array) else array
+    if pa.types.is_decimal(array.type) and array.type.scale:
+        array = pc.replace_substring_regex(array.cast(pa.string()), r"^(0)E-\d+$|\.0+$", r"\1")
     codes = list(map(spell_number, reading.missing_codes))
     zeros = ["0" * length for length in DIGIT_FORMATS] if "0" in codes else []
     return without_gaps(array, [*MISSING_TIMES, *codes, *zeros])

@@ -48,7 +48,10 @@ class Table(ABC):
 
     @abstractmethod
     def chunks(self) -> Generator[Chunk, None, None]:
-        """Can be called again. Only the first chunk starts at row 0."""
+        """Can be called again. Only the first chunk starts at row 0.
+
+        A file that stores types gives a chunk even if it has no rows, to show them.
+        """
 
 
 class TableFile(Table):

@@ -12,7 +12,7 @@ NUMBER_HEADER = ending(f"""
 """)
 ADDRESS_HEADER = ending("addr(?:ess)?(?:_line)? street adresse anschrift strasse rue direccion")
 HOME_HEADER = ending("add?r?(?:_line)? home residence domicile")
-LOGIN_HEADER = ending("login user handle")
+LOGIN_HEADER = ending("login user handle (?:entered|created|modified|updated|signed|approved)_by")
 
 EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w|^\S*[A-Za-z]\S*@[A-Za-z][\w-]*$")
 NUMBERS = re.compile(
@@ -30,7 +30,8 @@ STREET = re.compile(
     r"|^(?:calle|avenida|plaza|paseo|via|rua) \D+\d|\bp\.? ?o\.? box \d",
     re.IGNORECASE,
 )
-NUMBERS_IN_TEXT = re.compile(rf"(?<![\w.-])(?:{NUMBERS.pattern})(?![\w-])")
+LOCAL_PHONE = r"(?i:call|ring|tel|phone|ph|fax|cell)\W+\d{3}[ .-]\d{4}"
+NUMBERS_IN_TEXT = re.compile(rf"(?<![\w.-])(?:{NUMBERS.pattern}|{LOCAL_PHONE})(?![\w-])")
 # Streets have too many endings to list, but `2019 Honda Civic` looks like this too.
 NUMBER_AND_WORDS = re.compile(r"\d{1,6}[A-Za-z]?,? [A-Z][\w.']* [A-Z]")
 DWELLING = re.compile(r"\b(?:apt|apartment|suite|ste|flat)\.? #?\d", re.IGNORECASE)

@@ -23,7 +23,7 @@ PARTIES = listed("person member borrower applicant user")
 CODINGS = listed("icd cpt hcpcs drg ndc loinc snomed meddra naics dx diag diagnosis")
 RANKS = listed("primary principal main secondary other admit admitting discharge cm")
 VOCABULARIES = CODINGS | listed("""
-    atc sic mcc procedure drug tract fips upc ean
+    concept rxcui rxnorm atc sic mcc procedure drug tract fips upc ean
     product item sku category type store site branch location region city county department
 """)
 TIME_WORDS = listed("""

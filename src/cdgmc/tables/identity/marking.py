@@ -30,20 +30,26 @@ def role_of(cells: Cells, field: Field, present: np.ndarray) -> str | None:
     header, column_type = str(field.name), field.column.type
     if field.is_category:
         return _role_of_labels(field, present)
-    if column_type.name != "integer" or column_type.limits == (0, 1) or not len(present):
+    if column_type.kind != "number" or column_type.limits == (0, 1) or not len(present):
+        return None
+    # A database may give its whole numbers ten decimal places.
+    may_be_whole = column_type.step == 1 or pa.types.is_decimal(cells.array.type)
+    if not may_be_whole or (present % 1).any():
         return None
     if is_personal(header, _first_cells(cells.array)):
         return "personal"
     # pandas makes floats of whole numbers only if some are missing.
     is_whole = pa.types.is_integer(cells.array.type) or field.template.to_pylist() == ["0"]
+    is_whole |= pa.types.is_decimal(cells.array.type)
     words = key_words(header)
-    if not (is_whole or len(present) < len(cells.array) or says_id(words) or says_code(words)):
-        return None
     if is_text(cells.array) and field.template[0].as_py() not in ("0", "0.0"):
         return None  # an amount
+    if not (is_whole or len(present) < len(cells.array) or says_id(words) or says_code(words)):
+        return "identifier" if is_repeated_key(header, present) else None
     if is_key(header, present) or is_repeated_key(header, present):
         return "identifier"
-    return "code" if is_code(header, present) and np.abs(present).max() < 1e10 else None
+    is_short = column_type.step == 1 and np.abs(present).max() < 1e10
+    return "code" if is_short and is_code(header, present) else None
 
 
 def has_dotted_codes(array: pa.Array, header: str) -> bool:

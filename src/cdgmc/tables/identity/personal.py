@@ -137,4 +137,7 @@ def _mentions_name(text: str) -> bool:
     if len(words) > 2 and any(first in GIVEN_NAMES and last in SURNAMES for first, last in pairs):
         return True
     is_sentence = any(map(str.islower, words))
+    has_given_name = any(word.istitle() and word.lower() in GIVEN_NAMES for word in words[1:])
+    if has_given_name and words[0].islower():  # daughter Robin informed
+        return True
     return is_sentence and any(map(_is_full_name, CAPITALISED.findall(text)))

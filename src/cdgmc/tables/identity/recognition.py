@@ -112,7 +112,7 @@ def names_rows(header: str, counts: np.ndarray, labels: Sequence[str]) -> bool:
         return False
     if is_record or counts[0] < FEWEST_SHARING or distinct >= 0.9 * rows:
         return True
-    if not VOCABULARIES.isdisjoint(words) or POSTAL_HEADER.search(" ".join(words)):
+    if not VOCABULARIES.isdisjoint(words) or says_code(words):
         return False
     if says_id(words):
         return True
