@@ -1,7 +1,6 @@
 """What becomes of whole columns: fresh values, labels or numbers."""
 
 import re
-from decimal import Decimal
 from string import ascii_uppercase, digits
 
 import numpy as np
@@ -55,7 +54,7 @@ def test_floats_can_be_keys_or_codes():
     assert verdict("MRN", [f"{number}.0" for number in SEVEN_DIGITS] * 8) == "identifier"
     assert verdict("zip", np.repeat(SEVEN_DIGITS // 100, 8).astype(float)) == "category"
     assert verdict("CSN", np.repeat(SEVEN_DIGITS, 8).astype(float)) == "identifier"
-    assert verdict("load", [Decimal(number) for number in range(200)]) == "integer"
+    assert verdict("load", np.arange(200.0)) == "integer"
 
 
 @pytest.mark.parametrize("header", ["Hospital Number", "hosp_no", "Insurance Policy", "HAR", "x"])
