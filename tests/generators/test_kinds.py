@@ -184,6 +184,13 @@ def test_postal_codes_are_labels_and_years_are_years(sampled, random, through_fi
     assert fake["year"].between(1900, 2019).all()
 
 
+def test_a_condition_names_a_code_as_a_number(random):
+    real = pd.DataFrame({"zip": random.choice([10001, 60601, 94105], ROWS)})
+    model = TVAE(epochs=1).fit(real)
+    assert model.column_types_ == {"zip": "category"}
+    assert set(model.sample(50, where="zip in {10001, 94105}")["zip"]) == {10001, 94105}
+
+
 def test_a_long_tail_keeps_its_common_labels_but_people_are_never_kept(sampled, random, tmp_path):
     towns = ["Springfield"] * 120 + ["Shelbyville"] * 60 + [f"Town {n}" for n in range(220)]
     doctors = random.choice(["Dr. Okafor", "Dr. Lindqvist", "Dr. Tanaka"], ROWS)

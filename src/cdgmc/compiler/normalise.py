@@ -169,6 +169,13 @@ class Normaliser:
                 tree.ColumnName() as column,
             ):
                 return self.is_code(column.name, self._code_of(label, column.name), equal)
+            case (tree.ColumnName() as column, tree.Number() as code) | (
+                tree.Number() as code,
+                tree.ColumnName() as column,
+            ):
+                labels = self._types[column.name].labels
+                if str(code.value) in labels:  # as in a column of postal codes
+                    return self.is_code(column.name, labels.index(str(code.value)), equal)
             case tree.ColumnName(name=first), tree.ColumnName(name=second):
                 kinds = {self._types[first].kind, self._types[second].kind}
                 if kinds - {"unknown"} == {"category"}:
