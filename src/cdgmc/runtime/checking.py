@@ -1,7 +1,8 @@
 """Judge rows by the rules, exactly and in SQL's three-valued logic."""
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, partial, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -77,6 +78,30 @@ class Checker:
         return wrong
 
 
+class _Logic(NamedTuple):
+    """Three-valued logic on one block.
+
+    It is no recursive closure, as that would keep the block until a garbage collection.
+    """
+
+    rows: np.ndarray
+    known: Mapping[str, np.ndarray]  # by column: the rows that have it
+    atoms: Mapping[Atom, Truth]
+    judge_piecewise: Callable[[Piecewise], Truth]
+
+    def truth(self, part: Formula | Atom) -> Truth:
+        if isinstance(part, Atom):
+            return self.atoms[part]
+        if part.piecewise:
+            return self.judge_piecewise(part.piecewise)
+        true, false = (self.rows, ~self.rows) if part.every else (~self.rows, self.rows)
+        for inner_true, inner_false in map(self.truth, part.parts):
+            true = true & inner_true if part.every else true | inner_true
+            false = false | inner_false if part.every else false & inner_false
+        is_known = reduce(np.bitwise_and, (self.known[name] for name in part.reads), self.rows)
+        return true & is_known, false & is_known
+
+
 class Judge:
     """Evaluates every rule. The columns in `as_real` are read without their grids."""
 
@@ -141,18 +166,8 @@ class Judge:
             if block.leeway and any(name in block.leeway for name, _ in atom.terms):
                 truths[atom] = self._with_leeway(atom, block, true)
 
-        def truth(part: Formula | Atom) -> Truth:
-            if isinstance(part, Atom):
-                return truths[part]
-            if part.piecewise:
-                return self._judge_piecewise(part.piecewise, block, matrix, rows)
-            true, false = (rows, ~rows) if part.every else (~rows, rows)
-            for inner_true, inner_false in map(truth, part.parts):
-                true = true & inner_true if part.every else true | inner_true
-                false = false | inner_false if part.every else false & inner_false
-            is_known = reduce(np.bitwise_and, (known[name] for name in part.reads), rows)
-            return true & is_known, false & is_known
-
+        judge_piecewise = partial(self._judge_piecewise, block=block, matrix=matrix, rows=rows)
+        truth = _Logic(rows, known, truths, judge_piecewise).truth
         verdicts = {}
         for index, formula in self._formulas.items():
             true, false = truth(formula)

@@ -65,7 +65,12 @@ def simplify(
 
 def as_points(fields: Sequence[Field]) -> list[Field]:
     """As a network sees them: each value is one point, however it will be written."""
-    return [replace(field, styles=None, instants=None, open_end=None) for field in fields]
+    return [
+        replace(field, styles=None, instants=None, open_end=None)
+        if field.column.type.kind == "time"
+        else field
+        for field in fields
+    ]
 
 
 def as_stored(fields: Sequence[Field]) -> list[Field]:
