@@ -2,6 +2,7 @@
 
 import datetime as dt
 import io
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -284,3 +285,9 @@ def test_unruled_columns_of_any_type_pass_through():
     assert result.rejected["s"].to_pylist() == ["y"]
     frame = pl.DataFrame({"lo": [2], "hi": [1], "wide": pl.Series([1], dtype=pl.Int128)})
     assert ORDERED.repair(frame).rows() == [(2, 2, 1)]
+
+
+def test_bare_times_are_told_also_in_their_order():
+    times = [f"{hour:02}{minute:02}" for hour in range(8, 12) for minute in range(60)]
+    text = "a,b\n" + "".join(f"{a},{b}\n" for a, b in pairwise(times)) + "1059,1059\n"
+    assert repaired("order a\nb > a", text).endswith("1059,1100\n")

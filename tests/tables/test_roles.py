@@ -169,3 +169,15 @@ def test_diagnosis_codes_stay_as_written(header):
 def test_other_decimals_and_ruled_codes_are_numbers():
     assert verdict("age_at_diagnosis", ICD9 * 9) == "decimal(1)"
     assert verdict("ICD9", ICD9 * 9, "ICD9 >= 100") == "decimal(1)"
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("CSN", [f"{number}123.00" for number in SEVEN_DIGITS]),
+        ("Entered By", ["rgreen", "mchang", "HOSP\\jsmith"]),
+        ("note", ["stable", "seen", "daughter Robin informed", "SON PETER CALLED"]),
+    ],
+)
+def test_more_ways_to_name_a_person(header, cells):
+    assert verdict(header, cells * 8) == "identifier"

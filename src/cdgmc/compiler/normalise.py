@@ -174,8 +174,9 @@ class Normaliser:
                 tree.ColumnName() as column,
             ):
                 labels = self._types[column.name].labels
-                if str(code.value) in labels:  # as in a column of postal codes
-                    return self.is_code(column.name, labels.index(str(code.value)), equal)
+                if any(map(str.isdigit, labels)):  # as in a column of postal codes
+                    label = tree.Label(code.span, str(code.value))
+                    return self.is_code(column.name, self._code_of(label, column.name), equal)
             case tree.ColumnName(name=first), tree.ColumnName(name=second):
                 kinds = {self._types[first].kind, self._types[second].kind}
                 if kinds - {"unknown"} == {"category"}:

@@ -1,7 +1,7 @@
 """Tell what a column holds, and so choose its reader. Every command does it here."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -103,18 +103,19 @@ def _kind_of_padded_digits(distinct: pa.Array) -> str:
         return "time"
     if len(distinct) > _SAMPLE and matches(distinct, YEAR_LAST).all():
         return "time"
-    return "duration" if _are_bare_clocks(distinct[: 10 * _SAMPLE].to_pylist()) else "category"
+    return "duration" if _are_bare_clocks(distinct) else "category"
 
 
-def _are_bare_clocks(cells: Sequence[str]) -> bool:
+def _are_bare_clocks(cells: pa.Array) -> bool:
     """Times such as 0830 or 083015, too many for chance, and unlike a month and a day."""
-    distinct = set(cells)
+    spread = np.arange(0, len(cells), len(cells) // 500 + 1)  # the first ones may all be early
+    distinct = set(cells.take(spread).to_pylist())
     if len(distinct) <= 50 or len(set(map(len, distinct))) > 1:
         return False
     if not all(re.fullmatch(r"([01]\d|2[0-3])([0-5]\d){1,2}", cell) for cell in distinct):
         return False
     hours, minutes = {cell[:2] for cell in distinct}, {cell[2:4] for cell in distinct}
-    return len(hours) > 5 and min(hours) < "10" and max(minutes) > "53"  # past any week
+    return len(hours) > 2 and min(hours) < "10" and max(minutes) > "53"  # past any week
 
 
 def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
@@ -161,7 +162,12 @@ def _text_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     def mostly(votes: Iterable[object]) -> bool:
         return 2 * sum(map(bool, votes)) >= len(cells)
 
-    if reading.kind == "duration" or (reading.kind is None and _are_bare_clocks(sample)):
+    if reading.kind == "duration" or (
+        reading.kind is None
+        and len(cells[0]) in (4, 6)
+        and cells[0].isdigit()
+        and _are_bare_clocks(time_text(array, reading).drop_null())
+    ):
         return WrittenDurations
     if reading.kind in (None, "time"):
         has_dates = reading.kind or any(re.match(f"{ISO}|{MONTH}", cell) for cell in sample)

@@ -12,7 +12,9 @@ NUMBER_HEADER = ending(f"""
 """)
 ADDRESS_HEADER = ending("addr(?:ess)?(?:_line)? street adresse anschrift strasse rue direccion")
 HOME_HEADER = ending("add?r?(?:_line)? home residence domicile")
-LOGIN_HEADER = ending("login user handle (?:entered|created|modified|updated|signed|approved)_by")
+SIGNED_BY = "login (?:entered|created|modified|updated|signed|approved)_by"
+LOGIN_HEADER, SIGNATURE_HEADER = ending(f"user handle {SIGNED_BY}"), ending(SIGNED_BY)
+BARE_LOGIN = re.compile(r"[a-z]{4,}|\w+\\\w+")  # rgreen, or with its domain
 
 EMAIL = re.compile(r"[^\s@]@[\w-]+\.\w|^\S*[A-Za-z]\S*@[A-Za-z][\w-]*$")
 NUMBERS = re.compile(
@@ -48,6 +50,7 @@ def holds_contacts(phrase: str, texts: list[str]) -> bool:
             or (NUMBER_HEADER.search(phrase) and digits >= 7 and not _is_date(text))
             or (ADDRESS_HEADER.search(phrase) and " " in text and (digits or len(texts) > 20))
             or (LOGIN_HEADER.search(phrase) and re.fullmatch(r"@?[a-z]+[._\d][\w.]*", text))
+            or (SIGNATURE_HEADER.search(phrase) and len(texts) > 2 and BARE_LOGIN.fullmatch(text))
         )
 
     # One number in ten has a card's check digit by chance, so nearly all must have it.

@@ -42,7 +42,7 @@ def role_of(cells: Cells, field: Field, present: np.ndarray) -> str | None:
     is_whole = pa.types.is_integer(cells.array.type) or field.template.to_pylist() == ["0"]
     is_whole |= pa.types.is_decimal(cells.array.type)
     words = key_words(header)
-    if is_text(cells.array) and field.template[0].as_py() not in ("0", "0.0"):
+    if is_text(cells.array) and field.template[0].as_py().strip("0") not in ("", ".", ","):
         return None  # an amount
     if not (is_whole or len(present) < len(cells.array) or says_id(words) or says_code(words)):
         return "identifier" if is_repeated_key(header, present) else None

@@ -33,6 +33,7 @@ THINGS = listed("""
     stadt ort land produkt firma ville pays produit ciudad pais producto
 """)
 NAME_PARTS = listed("first last middle given family maiden")
+RELATIVES = listed("daughter son wife husband mother father sister brother partner niece nephew")
 MAYBE_PEOPLE = listed("by contact provider agent broker operator payee recipient sender subject")
 
 
@@ -135,6 +136,14 @@ def _mentions_name(text: str) -> bool:
     words = re.findall(r"[^\W\d_]+", text)
     pairs = pairwise(word.lower() for word in words)
     if len(words) > 2 and any(first in GIVEN_NAMES and last in SURNAMES for first, last in pairs):
+        return True
+    lowered = [word.lower() for word in words]
+    if any(RELATIVES & set(pair) and GIVEN_NAMES & set(pair) for pair in pairwise(lowered)):
+        return True
+    if len(words) > 2 and any(
+        first in RELATIVES and name.istitle() and name.lower() not in PLAIN_WORDS
+        for first, name in pairwise(words)
+    ):
         return True
     is_sentence = any(map(str.islower, words))
     has_given_name = any(word.istitle() and word.lower() in GIVEN_NAMES for word in words[1:])
