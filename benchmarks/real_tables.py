@@ -67,7 +67,7 @@ def table_violations(rules, rows):
 
 def check_tables(data, output):
     print_header("rules", "counts match", "invalid rows", "after repair", "valid rows changed")
-    for path in sorted(data.glob("*/*.cdg")):
+    for path in sorted([*data.glob("*/rules.cdg"), *data.glob("*/extra.cdg")]):
         if not (table := path.with_name("data.csv.gz")).exists():
             continue
         rules, lines = cdgmc.compile_file(path), path.read_text().splitlines()
