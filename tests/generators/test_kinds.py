@@ -350,6 +350,13 @@ def test_one_common_note_with_a_phone_number_is_left_out(sampled, random, tmp_pa
     assert b"555-0134" not in (tmp_path / "model.cdgm").read_bytes()
 
 
+def test_the_commonest_note_with_a_phone_number_is_not_kept_as_the_template(random, tmp_path):
+    notes = [*(f"phrase {letter}" for letter in "abcdefg"), *["call 617-555-0134"] * 2]
+    TVAE(epochs=1).fit(pd.DataFrame({"note": random.choice(notes, ROWS)})).save(tmp_path / "m.cdgm")
+    (field,) = cdgmc.load(tmp_path / "m.cdgm").encoder_.fields
+    assert field.template[0].as_py() in notes[:7]
+
+
 def test_a_month_and_day_is_no_time_and_an_early_placeholder_is_not_smeared(sampled, random):
     seen = days(random)
     real = {

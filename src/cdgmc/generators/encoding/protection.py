@@ -180,7 +180,9 @@ class _Column:
 
     def _keep_labels(self, labels: tuple[str, ...]) -> None:
         column, template = self.field.column, self.field.template
-        if not len(self._common):  # the template shows the commonest label
+        # The template shows the commonest label, which goes too if it has a phone number in it.
+        shows_lost_label = template[0].as_py() in set(column.type.labels).difference(labels)
+        if shows_lost_label or not len(self._common):
             template = pa.array(labels[:1] or [None], pa.string()).cast(template.type)
         kept_type = column.type._replace(labels=labels) if labels else ColumnType("unknown")
         spellings = self.field.spellings or {}
