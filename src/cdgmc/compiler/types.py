@@ -31,6 +31,11 @@ class ColumnType(NamedTuple):
         return self.step.denominator if self.kind == "number" else 1
 
     @property
+    def places(self) -> int:
+        """The decimal places of a number on a grid."""
+        return len(str(self.scale)) - 1
+
+    @property
     def is_temporal(self) -> bool:
         return self.kind in ("time", "duration")
 
@@ -50,7 +55,7 @@ class ColumnType(NamedTuple):
             return "category"
         if self.step is None:
             return "real"
-        return "integer" if self.step == 1 else f"decimal({len(str(self.scale)) - 1})"
+        return "integer" if self.step == 1 else f"decimal({self.places})"
 
 
 def clock_type(step: Exact) -> ColumnType:

@@ -88,7 +88,7 @@ class Enforcement:
         if field.identifier is not None:
             raise DataError(f"column {name!r} gets fresh identifiers, so no rule can apply to it")
         if declared := declared_type(self.document, name):
-            is_timestamp = (
+            is_in_seconds = (
                 declared.kind == fitted.kind and fitted.is_temporal and declared.step == 1
             )
             is_flag = fitted.limits == (0, 1) and declared.kind == "number"
@@ -97,7 +97,7 @@ class Enforcement:
                 fitted.step,
                 fitted.labels,
             )
-            if not (is_same or is_timestamp or is_flag):
+            if not (is_same or is_in_seconds or is_flag):
                 raise DataError(f"the model was fitted with another type for column {name!r}")
         codes = set(self.document.missing_codes.get(name, ()))
         if fitted.kind == "number" and not codes.issubset(field.column.reading.missing_codes):

@@ -34,6 +34,12 @@ class Values(NamedTuple):
     def joined(parts: Sequence["Values"]) -> "Values":
         return parts[0] if len(parts) == 1 else Values(*map(np.hstack, zip(*parts, strict=True)))
 
+    @staticmethod
+    def of_columns(columns: Sequence[tuple[np.ndarray, np.ndarray]]) -> "Values":
+        """From each column's values and states."""
+        values, states = zip(*columns, strict=True)
+        return Values(np.stack(values), np.stack(states))
+
     @property
     def rows(self) -> int:
         return int(self.values.shape[1])
@@ -74,6 +80,11 @@ class Field:
         """Counted in steps if the column has a grid, and else as they are."""
         scale = self.column.format.scale
         return np.asarray(np.rint(values * scale)) if scale else values
+
+    def with_missing_codes(self, values: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """Each cell's number: its value, its `missing` code, or 0 if it is blank."""
+        number_of_state = np.array([0.0, 0.0, *map(float, self.column.reading.missing_codes)])
+        return np.where(states == PRESENT, values, number_of_state[states])
 
     def to_json(self) -> dict[str, Any]:
         reading, column_type, storage, _ = self.column

@@ -33,9 +33,8 @@ def match_header(
     found: dict[int, str] = {}
     problems: list[str] = []
     for name in names:
-        places = [place for place in alike[fold(name)] if header[place] == name] or alike[
-            fold(name)
-        ]
+        similar = alike[fold(name)]
+        places = [place for place in similar if header[place] == name] or similar
         if len(places) > 1:
             problems.append(f"the table has {len(places)} columns called {name!r}; rename them")
         elif places and found.setdefault(places[0], name) != name:

@@ -44,8 +44,9 @@ def read_table(
     shown: list[Described] = []
     hidden: list[Described] = []
     for position, (name, column) in enumerate(zip(names, columns, strict=True)):
-        role = wishes.get(name, "ruled" if name in ruled else None)
-        field, values, states = _in_its_role(header[position], cells[name], column, role, document)
+        field, values, states = _in_its_role(
+            header[position], cells[name], column, wishes.get(name), name in ruled, document
+        )
         if styles := styles_in(cells[name], field.column):
             examples, chosen = styles
             field = replace(field, template=pa.array(examples[:1], field.template.type))
@@ -57,8 +58,9 @@ def read_table(
                 hidden.append((hidden_field(title, examples), chosen, states.copy()))
         field = with_dtype(with_spellings(field, arrays[position]), table, position)
         shown.append((field, values, states))
-    fields, every_value, every_state = zip(*shown, *hidden, strict=True)
-    return list(fields), Values(np.stack(every_value), np.stack(every_state))
+    described = shown + hidden
+    numbers = Values.of_columns([(values, states) for _, values, states in described])
+    return [field for field, _, _ in described], numbers
 
 
 def wishes_by_name(
@@ -69,7 +71,7 @@ def wishes_by_name(
     for given, kind in column_types.items():
         name = names[position_of(given, header)]
         if kind != "identifier":
-            type_named(kind, "identifier")
+            type_named(kind, "identifier")  # refuses a name that is no type
         if name in document.ruled_columns:
             declared = document.types.get(name)
             if kind == "identifier" or (declared and declared.keyword != kind):
@@ -107,19 +109,22 @@ def _read(array: pa.Array, reading: Reading, wish: str | None, is_ruled: bool) -
 
 
 def _in_its_role(
-    title: str, cells: Cells, column: Column, given: str | None, document: Document
+    title: str, cells: Cells, column: Column, wish: str | None, is_ruled: bool, document: Document
 ) -> Described:
     """Numbers may turn out to be codes or keys, and labels to be people's names."""
     field, values, states = describe(title, cells, column)
     name, present = column.reading.name, values[states == PRESENT]
-    is_typed = given not in (None, "ruled", "identifier") or name in document.types
-    role = None if is_typed and given else role_of(cells, field, present)
-    if given == "ruled" and role == "personal" and field.is_category:
-        return replace(field, is_personal=True), values, states
-    if given == "identifier" or (given is None and role in ("identifier", "personal")):
-        fresh = as_identifier(field, present, role == "personal", is_declared=given is not None)
-        return fresh, values, states
-    if given is None and role == "code":
+    has_given_type = wish not in (None, "identifier")
+    is_declared = name in document.types and (is_ruled or wish is not None)
+    role = None if has_given_type or is_declared else role_of(cells, field, present)
+    if wish == "identifier":
+        return as_identifier(field, present, role == "personal", is_declared=True), values, states
+    if is_ruled:  # it must be learned as what the rules take it for
+        if role == "personal" and field.is_category:
+            return replace(field, is_personal=True), values, states
+    elif role in ("identifier", "personal"):
+        return as_identifier(field, present, role == "personal"), values, states
+    elif role == "code":
         return _as_labels(field, values, states)
     if column.format.scale and np.abs(present).max(initial=0) >= 2**53:
         if column.type.is_temporal:
@@ -136,8 +141,7 @@ def _in_its_role(
 
 def _as_labels(field: Field, values: np.ndarray, states: np.ndarray) -> Described:
     """Whole numbers as codes. A `missing` code is then a label like the others."""
-    codes = np.array([0.0, 0.0, *map(float, field.column.reading.missing_codes)])
-    numbers, is_known = np.where(states == PRESENT, values, codes[states]), states != MISSING
+    numbers, is_known = field.with_missing_codes(values, states), states != MISSING
     levels, values[is_known] = np.unique(numbers[is_known], return_inverse=True)
     reading = field.column.reading._replace(kind="category", missing_codes=())
     field = replace(field, column=field.column._replace(reading=reading), objects="integer")

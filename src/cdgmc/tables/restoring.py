@@ -15,7 +15,7 @@ from cdgmc.tables.columns.base import Column, is_text, stored_as
 from cdgmc.tables.columns.durations import as_temporal
 from cdgmc.tables.columns.reading import read_cells
 from cdgmc.tables.columns.times import DATE_LENGTH
-from cdgmc.tables.fields import MISSING, PRESENT, Field, Values
+from cdgmc.tables.fields import MISSING, Field, Values
 from cdgmc.tables.formats.objects import like
 from cdgmc.tables.styles import Styles, offsets_in
 
@@ -193,8 +193,7 @@ class _ColumnWriter:
     def _with_codes(self) -> tuple[Column, np.ndarray]:
         column = self.field.column
         codes = column.reading.missing_codes
-        # A missing cell is blanked afterwards.
-        fill = np.array([0.0, 0.0, *map(float, codes)])
         if any((code * column.format.scale).denominator != 1 for code in codes):
             column = column._replace(format=column.format._replace(scale=0))
-        return column, np.where(self._states == PRESENT, self._values, fill[self._states])
+        # A missing cell is blanked afterwards.
+        return column, self.field.with_missing_codes(self._values, self._states)

@@ -19,7 +19,7 @@ def places_but_for_strays(field: Field, values: np.ndarray, min_count: int) -> i
     is_fine = column_type.kind == "number" and column_type.step != 1
     if field.identifier or not (is_fine and can_stray and len(values)):
         return None
-    finest = len(str(column_type.scale)) - 1 if column_type.step else MOST_PLACES + 1
+    finest = column_type.places if column_type.step else MOST_PLACES + 1
     levels, counts = np.unique(values, return_counts=True)
     noise = 4 * field.column.format.epsilon * np.abs(levels)
 

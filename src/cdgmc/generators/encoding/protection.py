@@ -173,6 +173,7 @@ class _Column:
         column_type, template = self.field.column.type, self.field.template
         sharing = self._present if styles is None else self._present & (styles.chosen == 0)
         if column_type.zone and is_text(template) and sharing.sum() < self._min_count:
+            # It becomes +00:00 or +0000: `\1` is the colon, if there is one.
             template = pc.replace_substring_regex(template, r"[-+]\d\d(:?)(\d\d)?$", r"+00\100")
             self.field = replace(
                 self.field.with_type(column_type._replace(zone=UTC)), template=template

@@ -138,12 +138,7 @@ def describe(
             learned = _learn_numbers(field, column, bounds[position], budget.rows, rho)
         made_up.append(_draw(field, learned, random))
         real.append(_within(field, learned, *made_up[-1]))
-    return Described(fields, made_up=_stacked(made_up), real=_stacked(real))
-
-
-def _stacked(columns: Sequence[tuple[np.ndarray, np.ndarray]]) -> Values:
-    values, states = zip(*columns, strict=True)
-    return Values(np.stack(values), np.stack(states))
+    return Described(fields, made_up=Values.of_columns(made_up), real=Values.of_columns(real))
 
 
 def _forms(

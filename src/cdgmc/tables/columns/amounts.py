@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -55,7 +56,7 @@ class Amounts:
     """`plain` has the same numbers with no dress and a decimal point, and null for other cells."""
 
     def __init__(self, text: pa.Array, decimal: str | None) -> None:
-        # Excel's accounting format writes zero as a dash.
+        # Excel's accounting format writes zero as a dash. `\10` is the first group and then a 0.
         text = pc.replace_substring_regex(text, f"^({_CURRENCY}{_SPACE}?){_SPACE}*-$", r"\10")
         found = pc.extract_regex(text, amount_pattern(decimal))
         self._parts = parts = dict(zip(found.type.names, found.flatten(), strict=True))
@@ -74,23 +75,24 @@ class Amounts:
         self._digits = pc.binary_join_element_wise(parts["whole"], parts["fraction"], "")
         self._units = pc.binary_join_element_wise(parts["prefix"], parts["suffix"], "")
 
+    @cached_property
     def units(self) -> frozenset[str]:
-        """A zero needs none."""
+        """The currencies and percent signs of the cells. A zero needs none."""
         units = self._units.filter(matches(self._digits, "[1-9]")).unique()
         return frozenset(unit.strip() for unit in units.to_pylist())
 
     def has_doubtful_mark(self) -> bool:
         """Whether a cell would be another number with a decimal comma: 1,234 or 1.234 €."""
-        marks = "," if self.units() <= {"", "%"} else ",."
+        marks = "," if self.units <= {"", "%"} else ",."
         return bool(matches(self._digits, rf"^[1-9]\d{{0,2}}[{marks}]\d{{3}}$").any())
 
     def shows_decimal_point(self) -> bool:
-        if self.units() & {"$", "£", "¥"}:
+        if self.units & {"$", "£", "¥"}:
             return True
         certain = r",.*[,.]|^0\.|\d{4}\.|\.(\d\d?|\d{4,})$"
         # Had the comma marked decimals, a column that keeps 1,230 would have written 987,000.
         keeps_zeros = matches(self._digits, r",\d\d0$").any()
-        has_bare = matches(self._digits, r"^[1-9]\d*$").any() and "%" not in self.units()
+        has_bare = matches(self._digits, r"^[1-9]\d*$").any() and "%" not in self.units
         return bool(matches(self._digits, certain).any() or (keeps_zeros and has_bare))
 
     def dress(self) -> Dress:

@@ -167,7 +167,7 @@ class WrittenNumbers(Numbers):
         if self._amounts:
             profile = replace(
                 profile,
-                units=self._amounts.units(),
+                units=self._amounts.units,
                 has_doubtful_mark=self._amounts.has_doubtful_mark(),
                 shows_decimal_point=self._amounts.shows_decimal_point(),
             )

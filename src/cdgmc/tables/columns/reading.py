@@ -88,10 +88,10 @@ def read_unknown(array: pa.Array, reading: Reading) -> Cells:
     if problem and matches(distinct, f"{ISO}|{MONTH}|{YEAR}").all():  # it starts with bare years
         with suppress(DataError):
             return IsoTimes(array, reading, 0)
-    # Many numbers or dates that cannot be read are a mistake to point out, not labels.
-    is_number = np.array(list(map(is_amount, distinct.to_pylist())), bool)
-    if problem and (mostly(matches(distinct, r"^[^\pL]*$"), 50) or mostly(is_number, 20)):
-        raise DataError(f"{problem}. If the column holds labels, give it the type category")
+    if problem:  # many numbers or dates that cannot be read are a mistake to point out, not labels
+        is_number = np.array(list(map(is_amount, distinct.to_pylist())), bool)
+        if mostly(matches(distinct, r"^[^\pL]*$"), 50) or mostly(is_number, 20):
+            raise DataError(f"{problem}. If the column holds labels, give it the type category")
     if mostly(matches(distinct, A_DATE), 20):
         return read_cells(array, reading._replace(kind="time"), 0)
     return cells
@@ -115,7 +115,8 @@ def _are_bare_clocks(cells: pa.Array) -> bool:
     if not all(re.fullmatch(r"([01]\d|2[0-3])([0-5]\d){1,2}", cell) for cell in distinct):
         return False
     hours, minutes = {cell[:2] for cell in distinct}, {cell[2:4] for cell in distinct}
-    return len(hours) > 2 and min(hours) < "10" and max(minutes) > "53"  # past any week
+    # Codes such as 0952 could also be a year and its week, but no year has more than 53 weeks.
+    return len(hours) > 2 and min(hours) < "10" and max(minutes) > "53"
 
 
 def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
@@ -129,16 +130,14 @@ def _typed_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     is_wide |= pa.types.is_decimal(stored)
     if is_wide and kind in (None, "time") and _has_digit_dates(array, reading):
         return SpelledTimes
+    if pa.types.is_floating(stored) and pc.all(pc.is_nan(array)).as_py():
+        return Gaps
     if (is_number or pa.types.is_decimal(stored)) and kind in (None, "number", "boolean"):
-        if pa.types.is_floating(stored) and pc.all(pc.is_nan(array)).as_py():
-            return Gaps
         return Numbers if is_number else WrittenNumbers
     if (pa.types.is_date(stored) or pa.types.is_timestamp(stored)) and kind in (None, "time"):
         return Times
     if (pa.types.is_duration(stored) or pa.types.is_time(stored)) and kind in (None, "duration"):
         return Durations
-    if pa.types.is_floating(stored) and pc.all(pc.is_nan(array)).as_py():
-        return Gaps
     wanted = {
         "time": "dates",
         "duration": "durations",
@@ -162,12 +161,10 @@ def _text_reader(array: pa.Array, reading: Reading) -> type[Cells]:
     def mostly(votes: Iterable[object]) -> bool:
         return 2 * sum(map(bool, votes)) >= len(cells)
 
-    if reading.kind == "duration" or (
-        reading.kind is None
-        and len(cells[0]) in (4, 6)
-        and cells[0].isdigit()
-        and _are_bare_clocks(time_text(array, reading).drop_null())
-    ):
+    if reading.kind == "duration":
+        return WrittenDurations
+    may_be_clocks = reading.kind is None and len(cells[0]) in (4, 6) and cells[0].isdigit()
+    if may_be_clocks and _are_bare_clocks(time_text(array, reading).drop_null()):
         return WrittenDurations
     if reading.kind in (None, "time"):
         has_dates = reading.kind or any(re.match(f"{ISO}|{MONTH}", cell) for cell in sample)

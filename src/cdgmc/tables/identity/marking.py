@@ -38,13 +38,13 @@ def role_of(cells: Cells, field: Field, present: np.ndarray) -> str | None:
         return None
     if is_personal(header, _first_cells(cells.array)):
         return "personal"
-    # pandas makes floats of whole numbers only if some are missing.
-    is_whole = pa.types.is_integer(cells.array.type) or field.template.to_pylist() == ["0"]
-    is_whole |= pa.types.is_decimal(cells.array.type)
+    is_stored_whole = pa.types.is_integer(cells.array.type) or field.template.to_pylist() == ["0"]
+    is_stored_whole |= pa.types.is_decimal(cells.array.type)
     words = key_words(header)
     if is_text(cells.array) and field.template[0].as_py().strip("0") not in ("", ".", ","):
         return None  # an amount
-    if not (is_whole or len(present) < len(cells.array) or says_id(words) or says_code(words)):
+    has_gaps = len(present) < len(cells.array)  # which is when pandas makes floats of whole numbers
+    if not (is_stored_whole or has_gaps or says_id(words) or says_code(words)):
         return "identifier" if is_repeated_key(header, present) else None
     if is_key(header, present) or is_repeated_key(header, present):
         return "identifier"
