@@ -10,10 +10,15 @@ from cdgmc import generators, studies
 from cdgmc.compiler.bound import BoundRules
 from cdgmc.eval.evaluation import Evaluation
 from cdgmc.generators import Encoder, Generator
+from cdgmc.grammar.source import RulesContradict, RulesTooLarge
 from cdgmc.runtime.frames import Repaired
 from cdgmc.runtime.reports import CheckReport, RepairReport, RuleResult
 
 RESULTS = [CheckReport, RuleResult, RepairReport, Repaired, Evaluation]  # that users do not make
+EXCEPTIONS = [  # that take no parameters of their own
+    *(cdgmc.CdgmcError, cdgmc.DataError, cdgmc.RowError, cdgmc.CdgmcWarning),
+    *(RulesContradict, RulesTooLarge),
+]
 PUBLIC = [
     *(cdgmc.compile, cdgmc.compile_file, cdgmc.load, cdgmc.suggest, cdgmc.evaluate),
     *(cdgmc.Rules, cdgmc.RuleError, BoundRules, studies.audit, studies.run_study),
@@ -37,7 +42,16 @@ def test_docstring(public):
             assert f"\n{name} :" in text or f"\n**{name}" in text, name
     if not inspect.isclass(public) and signature.return_annotation is not None:
         assert "\nReturns\n---" in text
-    names = dict(vars(inspect.getmodule(public)))
+    run_example(public)
+
+
+@pytest.mark.parametrize("exception", EXCEPTIONS)
+def test_an_exception_has_an_example(exception):
+    run_example(exception)
+
+
+def run_example(public):
+    text, names = inspect.getdoc(public), dict(vars(inspect.getmodule(public)))
     example = doctest.DocTestParser().get_doctest(text, names, public.__qualname__, None, 0)
     result = doctest.DocTestRunner().run(example)
     assert result.attempted and not result.failed

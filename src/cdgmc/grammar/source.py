@@ -74,11 +74,32 @@ class RuleError(CdgmcError):
 
 
 class RulesContradict(RuleError):
-    """Rules that are written correctly, but that no row without missing cells can satisfy."""
+    r"""Rules that are written correctly, but that no row without missing cells can satisfy.
+
+    Examples
+    --------
+    >>> import cdgmc
+    >>> try:
+    ...     cdgmc.compile("a > 5\na < 2")
+    ... except RulesContradict as error:
+    ...     print(error.lines)
+    (1, 2)
+    """
 
 
 class RulesTooLarge(RuleError):
-    """Rules that pass a limit on compiling before any mistake is found in them."""
+    """Rules that pass a limit on compiling before any mistake is found in them.
+
+    Examples
+    --------
+    >>> import cdgmc
+    >>> rules = cdgmc.compile(" or ".join(f"(a{n} > 0 and b{n} > 0)" for n in range(15)))
+    >>> try:
+    ...     rules.explain()
+    ... except RulesTooLarge as error:
+    ...     print(error.lines)
+    (1,)
+    """
 
 
 class Problem(Exception):
